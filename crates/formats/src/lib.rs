@@ -1,0 +1,1 @@
+//! Canonical JSON, digests, money, grants and receipts, with no I/O.

@@ -1,0 +1,1 @@
+//! Admits paid calls and drives each to its receipt.

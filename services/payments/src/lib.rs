@@ -1,0 +1,1 @@
+//! Accounts, holds and a double-entry ledger.

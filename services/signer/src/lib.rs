@@ -1,0 +1,1 @@
+//! Signs receipts and grants, and publishes the keys.

@@ -1,0 +1,1 @@
+//! Checks deliveries and keeps their VerificationRuns.
