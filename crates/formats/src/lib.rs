@@ -1,1 +1,22 @@
-//! Canonical JSON, digests, money, grants and receipts, with no I/O.
+//! Quittance's formats: canonical JSON, digests, money, grants and receipts. Nothing here does I/O.
+
+pub mod constraint;
+pub mod grant;
+pub mod json;
+pub mod keys;
+pub mod receipt;
+
+mod hex;
+mod id;
+mod money;
+mod name;
+mod state;
+mod text;
+mod time;
+
+pub use hex::{Digest, Hex, HexError};
+pub use id::{Id, IdError, IdKind, OperationId, RunId};
+pub use money::{Amount, AmountError, Rail};
+pub use name::{AccountId, Currency, NameError, RequestId, SellerId, Tenant, ToolName, UserId};
+pub use state::State;
+pub use time::Timestamp;

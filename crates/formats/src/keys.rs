@@ -1,0 +1,57 @@
+//! Ed25519 public keys and signatures, and the set of keys that a reader trusts.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Hex;
+
+pub type PublicKey = Hex<32>;
+pub type Signature = Hex<64>;
+
+/// Whatever holds a private key. The formats decide which bytes it signs.
+pub trait Sign {
+    fn public_key(&self) -> PublicKey;
+    fn sign(&self, message: &[u8]) -> Signature;
+}
+
+/// The keys that the signer publishes, as `quittance keys --json` writes them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KeySet {
+    pub keys: Vec<PublishedKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublishedKey {
+    pub public_key: PublicKey,
+    pub status: KeyStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum KeyStatus {
+    /// Published ahead of its first use.
+    Upcoming,
+    Active,
+    /// Signs no more. What it signed stays good.
+    Retired,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SignatureError {
+    #[error("it is signed by the key {0}, which is not among the trusted keys")]
+    UntrustedKey(PublicKey),
+    #[error("its signature does not match its content")]
+    Mismatch,
+}
+
+impl KeySet {
+    /// Checks that `key` is one of ours and that it signed `message`.
+    pub fn verify(&self, key: PublicKey, message: &[u8], signature: Signature) -> Result<(), SignatureError> {
+        if !self.keys.iter().any(|published| published.public_key == key) {
+            return Err(SignatureError::UntrustedKey(key));
+        }
+        ed25519_dalek::VerifyingKey::from_bytes(&key.0)
+            .and_then(|key| key.verify_strict(message, &ed25519_dalek::Signature::from_bytes(&signature.0)))
+            .map_err(|_| SignatureError::Mismatch)
+    }
+}
