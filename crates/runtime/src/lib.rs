@@ -1,1 +1,22 @@
-//! What every Quittance service shares.
+//! What every Quittance service shares: the server stack, access, the database and batching.
+
+pub mod access;
+pub mod batch;
+pub mod client;
+pub mod db;
+pub mod files;
+pub mod page;
+pub mod problem;
+pub mod server;
+pub mod working_set;
+pub mod writer;
+
+use quittance_formats::Timestamp;
+
+/// The largest message that one service accepts from another. An operator's limits lie below it.
+pub const MAX_INTERNAL_MESSAGE_BYTES: usize = 256 << 20;
+
+/// The time by this machine's clock. Leases and expiry go by the database's instead.
+pub fn now() -> Timestamp {
+    std::time::SystemTime::now().into()
+}

@@ -1,0 +1,106 @@
+//! The file that maps credentials to tenants and roles.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::ensure;
+use http::{HeaderMap, header::AUTHORIZATION};
+use quittance_formats::{Digest, Hex, Tenant, UserId};
+use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
+use tonic::Code;
+
+use super::{Caller, Role, TENANT_HEADER, USER_HEADER};
+use crate::problem::{Problem, required};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PrincipalsFile {
+    #[serde(default, rename = "principal")]
+    pub principals: Vec<Principal>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Principal {
+    pub name: String,
+    /// Every principal has one, except admission, which serves them all.
+    pub tenant: Option<Tenant>,
+    pub roles: Vec<Role>,
+    /// The hashes of its bearer tokens; several while one replaces another.
+    pub token_sha256: Vec<Digest>,
+}
+
+impl Principal {
+    pub fn user(&self) -> UserId {
+        UserId::of_principal(&self.name)
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        let name = &self.name;
+        if self.roles.contains(&Role::Admission) {
+            let is_only_that = self.roles.len() == 1 && self.tenant.is_none();
+            ensure!(
+                is_only_that,
+                "`{name}` has the role admission, so it can have no other role and no tenant"
+            );
+        } else {
+            ensure!(self.tenant.is_some(), "the principal `{name}` needs a `tenant`");
+        }
+        Ok(())
+    }
+}
+
+pub fn generate_token() -> SecretString {
+    format!("qt_{}", Hex::<32>(rand::random())).into()
+}
+
+/// Principals by the hash of their tokens.
+pub struct Principals(HashMap<Digest, Arc<Principal>>);
+
+impl TryFrom<PrincipalsFile> for Principals {
+    type Error = anyhow::Error;
+
+    fn try_from(file: PrincipalsFile) -> anyhow::Result<Self> {
+        let mut by_token = HashMap::new();
+        for principal in file.principals.into_iter().map(Arc::new) {
+            principal.check()?;
+            for hash in &principal.token_sha256 {
+                let is_new = by_token.insert(*hash, principal.clone()).is_none();
+                ensure!(is_new, "a token of the principal `{}` is listed twice", principal.name);
+            }
+        }
+        Ok(Self(by_token))
+    }
+}
+
+impl Principals {
+    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Problem> {
+        let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("\u{fffd}"));
+        let (_, token) = header(AUTHORIZATION.as_str())
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(no_credential)?;
+        let unknown =
+            || Problem::new(Code::Unauthenticated, "UNKNOWN_CREDENTIAL", "no principal has this token");
+        let principal = self.0.get(&Digest::of(token.trim())).ok_or_else(unknown)?.clone();
+
+        let tenant = match &principal.tenant {
+            Some(own) => Some(own.clone()),
+            None => header(TENANT_HEADER).map(|name| required(TENANT_HEADER, name)).transpose()?,
+        };
+        let acting_for = header(USER_HEADER).map(|user| required(USER_HEADER, user)).transpose()?;
+        let caller = Caller { principal, tenant, acting_for };
+        if caller.acting_for.is_some() {
+            caller.require(&[Role::Backend])?;
+        }
+        Ok(caller)
+    }
+}
+
+pub(super) fn no_credential() -> Problem {
+    Problem::new(
+        Code::Unauthenticated,
+        "CREDENTIAL_REQUIRED",
+        "send the header `authorization: Bearer TOKEN`",
+    )
+}

@@ -1,0 +1,50 @@
+//! SQL text with its parameters. The text is always the program's own, so no input can become SQL.
+
+use super::{ToColumn, Value};
+
+/// Marks the place of the database's clock, in milliseconds.
+pub(super) const NOW: &str = "NOW_MS";
+/// Ends a `SELECT` that locks its rows, passing over those that another transaction holds.
+pub(super) const SKIP_LOCKED: &str = "FOR UPDATE SKIP LOCKED";
+/// Ends a `SELECT` that locks its rows.
+pub(super) const LOCKED: &str = "FOR UPDATE";
+
+/// SQL that both databases run. It may use `NOW_MS`, `FOR UPDATE` and `FOR UPDATE SKIP LOCKED`.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub(super) sql: String,
+    pub(super) values: Vec<Value>,
+}
+
+impl Query {
+    pub fn new(sql: &'static str) -> Self {
+        Self { sql: sql.into(), values: Vec::new() }
+    }
+
+    /// Gives the value of the next `?`.
+    pub fn bind(mut self, value: impl ToColumn) -> Self {
+        self.values.push(value.to_value());
+        self
+    }
+
+    /// Adds more text.
+    pub fn then(mut self, sql: &'static str) -> Self {
+        self.sql.push(' ');
+        self.sql.push_str(sql);
+        self
+    }
+
+    /// Adds `AND condition`, which has one `?`, if there is a value for it.
+    pub fn and(self, condition: &'static str, value: Option<impl ToColumn>) -> Self {
+        match value {
+            Some(value) => self.then("AND").then(condition).bind(value),
+            None => self,
+        }
+    }
+}
+
+impl From<&'static str> for Query {
+    fn from(sql: &'static str) -> Self {
+        Self::new(sql)
+    }
+}

@@ -1,0 +1,97 @@
+//! Files of settings and secrets.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::Write,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use arc_swap::ArcSwap;
+use serde::de::DeserializeOwned;
+
+const RELOAD_INTERVAL: Duration = Duration::from_millis(500);
+
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    parse_toml(path, &read_text(path)?)
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The error names the line and the key but does not quote the line, which may hold a secret.
+fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> anyhow::Result<T> {
+    toml::from_str(text).map_err(|mut error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        error.set_input(None);
+        let cause = error.to_string().trim().replace('\n', " ");
+        anyhow!("{}, line {}: {cause}", path.display(), before.matches('\n').count() + 1)
+    })
+}
+
+/// Makes a folder that only its owner can enter, unless it exists.
+pub fn create_private_dir(path: &Path) -> anyhow::Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.with_context(|| format!("cannot make the folder {}", path.display()))
+}
+
+/// Writes a file with mode 0600, durably and all at once, so that no reader sees half of it.
+pub fn write_private(path: &Path, content: &str) -> anyhow::Result<()> {
+    let write = || {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().unwrap_or(&path);
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(content.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(&path)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// What a TOML file says now. A change that does not load is logged, and the last good value stays.
+pub struct Reloading<T>(Arc<ArcSwap<T>>);
+
+impl<T: Send + Sync + 'static> Reloading<T> {
+    /// Loads `path`, and keeps reading it for as long as the value is in use.
+    pub fn open<File>(path: PathBuf) -> anyhow::Result<Self>
+    where
+        File: DeserializeOwned + TryInto<T, Error = anyhow::Error>,
+    {
+        let load = |path: &Path, text: &str| {
+            parse_toml::<File>(path, text)?.try_into().with_context(|| path.display().to_string())
+        };
+        let mut text = read_text(&path)?;
+        let current = Arc::new(ArcSwap::from_pointee(load(&path, &text)?));
+        let in_use = Arc::downgrade(&current);
+        // The path is read anew each time, because Kubernetes updates a mounted file by swapping a link.
+        std::thread::spawn(move || {
+            while let Some(current) = in_use.upgrade() {
+                let latest = read_text(&path).unwrap_or_else(|_| text.clone());
+                if latest != text {
+                    match load(&path, &latest) {
+                        Ok(value) => current.store(Arc::new(value)),
+                        Err(error) => tracing::error!("keeping the last good version of a file: {error:#}"),
+                    }
+                    text = latest;
+                }
+                std::thread::sleep(RELOAD_INTERVAL);
+            }
+        });
+        Ok(Self(current))
+    }
+
+    pub fn current(&self) -> Arc<T> {
+        self.0.load_full()
+    }
+}
+
+impl<T> Clone for Reloading<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
