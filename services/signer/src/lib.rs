@@ -1,1 +1,16 @@
-//! Signs receipts and grants, and publishes the keys.
+//! The signer: holds the Ed25519 keys, signs receipts and grants, and publishes the public keys.
+
+mod api;
+pub mod keyring;
+
+use std::path::PathBuf;
+
+use quittance_proto::signer::v1::signer_service_server::SignerServiceServer;
+use quittance_runtime::server::{Host, always_healthy};
+
+/// Serves until the host shuts down, following changes to `key_file`.
+pub async fn serve(host: Host, key_file: PathBuf) -> anyhow::Result<()> {
+    let api = api::Api { keyring: keyring::open(key_file)? };
+    let service = SignerServiceServer::new(api).max_decoding_message_size(16 << 20);
+    host.serve(service, always_healthy(), async {}).await
+}
