@@ -1,6 +1,10 @@
 //! Fixed-size byte strings that are written as lowercase hex: digests, keys and signatures.
 
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    io::{self, BufRead},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
@@ -65,6 +69,17 @@ pub struct Digest(Hex<32>);
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Hex(Sha256::digest(bytes).into()))
+    }
+
+    /// The digest of all that `reader` yields, which is never in memory at once.
+    pub fn of_reader(reader: impl io::Read) -> io::Result<Self> {
+        let (mut reader, mut hasher) = (io::BufReader::with_capacity(1 << 16, reader), Sha256::new());
+        while let block @ [_, ..] = reader.fill_buf()? {
+            let length = block.len();
+            hasher.update(block);
+            reader.consume(length);
+        }
+        Ok(Self(Hex(hasher.finalize().into())))
     }
 
     /// What a receipt records when there is no output, or one with no canonical form.
