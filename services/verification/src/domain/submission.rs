@@ -1,0 +1,99 @@
+//! A participant's answer. It holds no verdict: that is derived from its runs.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use quittance_formats::{Digest, RunId, Timestamp, UserId};
+use serde::{Deserialize, Serialize};
+
+use super::contract::Requirements;
+use super::execution::Files;
+use super::ids::{ArtifactId, AttemptId, Key, RevisionId, SubmissionId};
+
+pub const MAX_SUMMARY_BYTES: usize = 256 << 10;
+
+/// What a participant hands in.
+#[derive(Clone, Default)]
+pub struct Answer {
+    pub summary_md: String,
+    pub artifacts: BTreeMap<Key, Bytes>,
+}
+
+impl Answer {
+    /// The answer as a verifier finds it under `/input`.
+    pub fn files(&self, requirements: &Requirements) -> Files {
+        let artifacts =
+            self.artifacts.iter().map(|(role, bytes)| (format!("submission/{role}"), bytes.clone()));
+        let summary = requirements.summary.then(|| ("summary.md".into(), self.summary_md.clone().into()));
+        artifacts.chain(summary).collect()
+    }
+}
+
+/// One user's work on one revision, for themselves or for someone else. It begins with its first submission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub revision_id: RevisionId,
+    pub user: UserId,
+    pub on_behalf_of: Option<UserId>,
+}
+
+impl Attempt {
+    pub fn id(&self) -> AttemptId {
+        let beneficiary = self.on_behalf_of.as_ref().map_or("", UserId::as_str);
+        AttemptId::named(format!("{}/{}/{beneficiary}", self.revision_id, self.user))
+    }
+
+    /// Whether the work is `user`'s own, who therefore may not judge it.
+    pub fn involves(&self, user: &UserId) -> bool {
+        self.user == *user || self.on_behalf_of.as_ref() == Some(user)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub id: ArtifactId,
+    pub role: Key,
+    pub content_hash: Digest,
+    pub size_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Submission {
+    pub id: SubmissionId,
+    pub attempt: Attempt,
+    pub summary_md: String,
+    /// In the order of their roles' names.
+    pub artifacts: Vec<Artifact>,
+    pub created_at: Timestamp,
+    pub withdrawn_at: Option<Timestamp>,
+}
+
+impl Submission {
+    /// The run that starts with the submission.
+    pub fn first_run(&self) -> RunId {
+        self.id.derive()
+    }
+
+    pub fn artifact(&self, role: &Key) -> Option<&Artifact> {
+        self.artifacts.iter().find(|artifact| artifact.role == *role)
+    }
+
+    /// The field in which a repeated request differs from this, the first.
+    pub fn differs_from(&self, repeat: &Self) -> Option<&'static str> {
+        let contents = |submission: &Self| -> Vec<_> {
+            submission
+                .artifacts
+                .iter()
+                .map(|artifact| (artifact.role.clone(), artifact.content_hash))
+                .collect()
+        };
+        [
+            ("problem_revision_id", self.attempt.revision_id == repeat.attempt.revision_id),
+            ("on_behalf_of", self.attempt.on_behalf_of == repeat.attempt.on_behalf_of),
+            ("summary_md", self.summary_md == repeat.summary_md),
+            ("artifacts", contents(self) == contents(repeat)),
+        ]
+        .into_iter()
+        .find_map(|(field, same)| (!same).then_some(field))
+    }
+}

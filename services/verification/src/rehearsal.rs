@@ -1,0 +1,52 @@
+//! Checks a problem folder, and answers to it, with no server and no record.
+
+use crate::domain::Outcome;
+use crate::domain::execution::{Files, Report};
+use crate::domain::folder::Problem;
+use crate::domain::ids::Key;
+use crate::domain::submission::Answer;
+use crate::judge::{Compiler, fill};
+
+const SCOPE: &str = "rehearsal";
+
+/// A folder that a server would accept as the first revision of its problem.
+pub struct Rehearsal {
+    pub problem: Problem,
+    compiler: Compiler,
+}
+
+impl Rehearsal {
+    /// Reads the folder and runs its conformance cases.
+    pub fn new(folder: &Files) -> anyhow::Result<Self> {
+        let (problem, compiler) = (Problem::read(folder).map_err(anyhow::Error::msg)?, Compiler::new()?);
+        let objections = problem.candidates.iter();
+        let objections =
+            objections.flat_map(|each| compiler.objections(SCOPE, &problem.terms, each, &problem.blobs));
+        let objections: Vec<_> = objections.collect();
+        anyhow::ensure!(objections.is_empty(), "conformance failed:\n{}", objections.join("\n"));
+        Ok(Self { problem, compiler })
+    }
+
+    /// Runs the sandbox stages in order, up to the first that does not pass. Stages for people are left out.
+    pub fn run(&self, answer: &Answer) -> anyhow::Result<Vec<(Key, Report)>> {
+        let Problem { terms, edition, candidates, blobs, .. } = &self.problem;
+        let sizes = answer.artifacts.iter().map(|(role, bytes)| (role, bytes.len() as u64));
+        if let Some(unmet) = terms.requirements.unmet(&sizes.collect(), &answer.summary_md) {
+            anyhow::bail!(unmet);
+        }
+        let mut reports = Vec::new();
+        for candidate in candidates {
+            let key = &terms.stages[candidate.stage].key;
+            let judge = self.compiler.prepare(SCOPE, &candidate.verifier, candidate.content_hash, blobs);
+            let mut input = fill(edition.files_for(candidate.stage), blobs);
+            input.extend(answer.files(&terms.requirements));
+            let report = judge.map_err(anyhow::Error::msg)?.run(&input, terms.scale_of(key));
+            let passed = report.finding.outcome == Outcome::Verified;
+            reports.push((key.clone(), report));
+            if !passed {
+                break;
+            }
+        }
+        Ok(reports)
+    }
+}

@@ -1,0 +1,180 @@
+//! Reading runs, of deliveries and of submissions alike.
+
+use quittance_formats::{RunId, Tenant, Timestamp, UserId};
+use quittance_runtime::db::{Body, DbError, Query};
+
+use super::Store;
+use crate::domain::Outcome;
+use crate::domain::delivery::{Delivery, builtin_id};
+use crate::domain::ids::{ImplementationId, Key, RevisionId, SubmissionId};
+use crate::domain::run::{Record, Revocation, Run, Status};
+
+pub(super) type RunRow = (Body<Run>, Option<Body<Revocation>>, String);
+type DeliveryRow = (RunId, Body<Delivery>, Option<Body<Revocation>>);
+
+const RUNS: &str = "SELECT body, revocation, redactions FROM runs";
+const DELIVERIES: &str = "SELECT id, body, revocation FROM deliveries";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum Source {
+    Delivery,
+    Submission,
+}
+
+#[derive(Default, serde::Serialize)]
+pub struct Filter {
+    pub source: Option<Source>,
+    pub result: Option<Outcome>,
+    pub status: Option<Status>,
+    pub revision: Option<RevisionId>,
+    pub submission: Option<SubmissionId>,
+    pub implementation: Option<ImplementationId>,
+    pub min_score: Option<f64>,
+    pub max_score: Option<f64>,
+    pub revoked: Option<bool>,
+    pub awaiting: Option<UserId>,
+}
+
+/// What a reader may see, in the terms that SQL needs.
+pub struct Sight<'a> {
+    pub tenant: &'a Tenant,
+    /// Only this user's deliveries.
+    pub deliveries_of: Option<&'a UserId>,
+    /// Only results that are released by this time.
+    pub released_by: Option<Timestamp>,
+}
+
+impl Store {
+    pub async fn delivery(&self, tenant: &Tenant, id: RunId) -> Result<Option<Record>, DbError> {
+        let query = Query::new(DELIVERIES).then("WHERE tenant = ? AND id = ?").bind(tenant).bind(id);
+        Ok(self.database.fetch_optional(query).await?.map(|row| delivery_record(tenant, row)))
+    }
+
+    pub async fn run(&self, tenant: &Tenant, id: RunId) -> Result<Option<Record>, DbError> {
+        let query = Query::new(RUNS).then("WHERE tenant = ? AND id = ?").bind(tenant).bind(id);
+        self.database.fetch_optional(query).await?.map(run_record).transpose()
+    }
+
+    /// The tenant of a run on a public problem.
+    pub async fn publisher_of(&self, id: RunId) -> Result<Option<Tenant>, DbError> {
+        let query = Query::new("SELECT tenant FROM runs WHERE is_public = 1 AND id = ?").bind(id);
+        Ok(self.database.fetch_optional(query).await?.map(|(tenant,)| tenant))
+    }
+
+    pub async fn runs_of(&self, tenant: &Tenant, submission: SubmissionId) -> Result<Vec<Record>, DbError> {
+        let query =
+            Query::new(RUNS).then("WHERE tenant = ? AND submission_id = ?").bind(tenant).bind(submission);
+        let mut records =
+            self.database.fetch(query).await?.into_iter().map(run_record).collect::<Result<Vec<_>, _>>()?;
+        records.sort_by_key(|record| (record.run.created_at, record.run.id));
+        Ok(records)
+    }
+
+    /// Up to `limit` runs with ids below `before`, newest first.
+    pub async fn list_runs(
+        &self,
+        sight: &Sight<'_>,
+        filter: &Filter,
+        before: Option<RunId>,
+        limit: i64,
+    ) -> Result<Vec<Record>, DbError> {
+        let page = |query: Query| query.and("id < ?", before).then("ORDER BY id DESC LIMIT ?").bind(limit);
+        let mut records = Vec::new();
+        if let Some(query) = filter.on_deliveries(DELIVERIES, sight) {
+            let rows = self.database.fetch(page(query)).await?;
+            records.extend(rows.into_iter().map(|row| delivery_record(sight.tenant, row)));
+        }
+        if let Some(query) = filter.on_runs(RUNS, sight) {
+            for row in self.database.fetch(page(query)).await? {
+                records.push(run_record(row)?);
+            }
+        }
+        records.sort_by_key(|record| std::cmp::Reverse(record.run.id));
+        Ok(records)
+    }
+
+    pub async fn count_runs(&self, sight: &Sight<'_>, filter: &Filter) -> Result<i64, DbError> {
+        let deliveries = filter.on_deliveries("SELECT COUNT(*) FROM deliveries", sight);
+        let mut total = 0;
+        for query in deliveries.into_iter().chain(filter.on_runs("SELECT COUNT(*) FROM runs", sight)) {
+            total += self.database.fetch_optional(query).await?.map_or(0, |(count,): (i64,)| count);
+        }
+        Ok(total)
+    }
+
+    /// Absent if the stage printed nothing, or its log was redacted.
+    pub async fn log(&self, tenant: &Tenant, run: RunId, stage: &Key) -> Result<Option<Vec<u8>>, DbError> {
+        let query = Query::new("SELECT content FROM logs WHERE tenant = ? AND run_id = ? AND stage_key = ?");
+        let row = self.database.fetch_optional(query.bind(tenant).bind(run).bind(stage)).await?;
+        Ok(row.map(|(content,)| content))
+    }
+}
+
+impl Filter {
+    /// `None` if no delivery could match.
+    fn on_deliveries(&self, select: &'static str, sight: &Sight) -> Option<Query> {
+        let possible = self.source != Some(Source::Submission)
+            && self.result.is_none_or(Outcome::is_decisive)
+            && self.status.is_none_or(|status| status == Status::Finished)
+            && self.revision.is_none_or(|id| id == builtin_id(sight.tenant))
+            && self.implementation.is_none_or(|id| id == builtin_id(sight.tenant))
+            && (self.min_score, self.max_score, &self.awaiting) == (None, None, &None);
+        let query =
+            self.shared(select, sight).and("id = ?", self.submission.map(|id| -> RunId { id.derive() }));
+        let query = query.and("verified = ?", self.result.map(|result| result == Outcome::Verified));
+        possible.then(|| query.and("requested_by = ?", sight.deliveries_of))
+    }
+
+    fn on_runs(&self, select: &'static str, sight: &Sight) -> Option<Query> {
+        let asks_for_results = self.result.is_some() || self.min_score.is_some() || self.max_score.is_some();
+        let query = self
+            .shared(select, sight)
+            .and("sealed_until <= ?", sight.released_by.filter(|_| asks_for_results))
+            .and("result = ?", self.result)
+            .and("score >= ?", self.min_score.map(sortable))
+            .and("score <= ?", self.max_score.map(sortable))
+            .and("status = ?", self.status.map(|status| status as i64))
+            .and("revision_id = ?", self.revision)
+            .and("submission_id = ?", self.submission)
+            .and("implementations LIKE ?", self.implementation.map(containing))
+            .and("awaiting IS NOT NULL AND awaiting LIKE ?", self.awaiting.as_ref().map(containing));
+        (self.source != Some(Source::Delivery)).then_some(query)
+    }
+
+    fn shared(&self, select: &'static str, sight: &Sight) -> Query {
+        Query::new(select).then("WHERE tenant = ?").bind(sight.tenant).then(match self.revoked {
+            Some(true) => "AND revocation IS NOT NULL",
+            Some(false) => "AND revocation IS NULL",
+            None => "",
+        })
+    }
+}
+
+/// A column that holds a list of ids.
+pub(super) fn id_list(ids: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    ids.into_iter().map(|id| format!(" {id} ")).collect()
+}
+
+/// The `LIKE` pattern for such a column. The only wildcard in an id is its prefix's `_`.
+pub(super) fn containing(id: impl std::fmt::Display) -> String {
+    format!("% {id} %")
+}
+
+/// An integer that orders as `score` does.
+pub(super) fn sortable(score: f64) -> i64 {
+    let magnitude = score.abs().to_bits().cast_signed();
+    if score < 0.0 { -magnitude } else { magnitude }
+}
+
+pub(super) fn run_record((Body(run), revocation, redactions): RunRow) -> Result<Record, DbError> {
+    let redactions = redactions.lines().map(serde_json::from_str).collect::<Result<_, _>>();
+    Ok(Record {
+        run,
+        revocation: revocation.map(|body| body.0),
+        redactions: redactions.map_err(DbError::rejected)?,
+    })
+}
+
+fn delivery_record(tenant: &Tenant, (id, Body(delivery), revocation): DeliveryRow) -> Record {
+    Record { revocation: revocation.map(|body| body.0), ..delivery.to_run(tenant, id).into() }
+}
