@@ -1,0 +1,7 @@
+//! End-to-end tests: the real binary, real databases and real sellers, through the public interfaces.
+//!
+//! They run on SQLite, or on PostgreSQL when `QUITTANCE_TEST_POSTGRES` holds a server's URL.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+pub mod harness;
