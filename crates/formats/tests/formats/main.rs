@@ -1,0 +1,12 @@
+//! The formats, through their public interface.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod grants;
+mod json;
+mod json_properties;
+mod pointers;
+mod receipts;
+mod support;
+mod values;
+mod vectors;
