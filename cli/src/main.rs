@@ -1,1 +1,171 @@
-fn main() {}
+//! The one binary: the four services, and the commands that use them.
+//!
+//! Each group of commands is a module with a `run`, and a line in each of the two lists below.
+
+mod account;
+mod call;
+mod client;
+mod digest;
+mod failure;
+mod grant;
+mod hold;
+mod input;
+mod keys;
+mod operation;
+mod operator;
+mod output;
+mod receipt;
+mod request;
+mod run;
+mod seller;
+mod server;
+mod terms;
+mod word;
+
+use std::{
+    io::{IsTerminal, stderr},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::{Args, Parser, Subcommand};
+use client::{Client, ClientConfig};
+use output::Output;
+use quittance_formats::UserId;
+use tokio::runtime::Builder;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Pay-on-delivery for marketplaces. Amounts are integers in a currency's smallest unit.
+#[derive(Parser)]
+#[command(name = "quittance", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run all four services in one process
+    Up(server::Up),
+    /// Run one service
+    Serve(server::Serve),
+    /// Make one paid call. Exits 0 if it is allowed, 3 on any other decision, and 1 on an error
+    Call(call::Command),
+    /// Open accounts, move money in and out, and read statements
+    #[command(subcommand)]
+    Account(account::Command),
+    /// Look at money that was set aside for calls
+    #[command(subcommand)]
+    Hold(hold::Command),
+    /// Register sellers
+    #[command(subcommand)]
+    Seller(seller::Command),
+    /// Sign a permission to buy, for someone else to use
+    #[command(subcommand)]
+    Grant(grant::Command),
+    /// Look at calls, fetch their receipts and outputs, and deal with stuck ones
+    #[command(subcommand)]
+    Operation(operation::Command),
+    /// Look at verification runs
+    #[command(subcommand)]
+    Run(run::Command),
+    /// Print the digest of a JSON file
+    Digest(digest::Command),
+    /// Print the public keys, or rotate the signing key
+    Keys(keys::Command),
+    /// Check a receipt offline
+    #[command(subcommand)]
+    Receipt(receipt::Command),
+    #[command(flatten)]
+    Operator(operator::Command),
+}
+
+impl Command {
+    async fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Up(command) => command.run(context).await?,
+            Self::Serve(command) => command.run(context).await?,
+            Self::Call(command) => return command.run(context).await,
+            Self::Account(command) => command.run(context).await?,
+            Self::Hold(command) => command.run(context).await?,
+            Self::Seller(command) => command.run(context).await?,
+            Self::Grant(command) => command.run(context).await?,
+            Self::Operation(command) => command.run(context).await?,
+            Self::Run(command) => command.run(context).await?,
+            Self::Digest(command) => command.run(context)?,
+            Self::Keys(command) => command.run(context).await?,
+            Self::Receipt(command) => command.run(context)?,
+            Self::Operator(command) => command.run(context).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn is_server(&self) -> bool {
+        matches!(self, Self::Up(_) | Self::Serve(_))
+    }
+}
+
+/// What every command is given.
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Context {
+    #[command(flatten)]
+    out: Output,
+    /// The file with the services' addresses and your token
+    #[arg(long, global = true, env = "QUITTANCE_CONFIG", value_name = "FILE")]
+    #[arg(default_value_os_t = ClientConfig::path_in(server::DEFAULT_FOLDER.as_ref()))]
+    config: PathBuf,
+    /// Act for this user, as a backend may
+    #[arg(long = "as", global = true, value_name = "USER")]
+    acting_for: Option<UserId>,
+}
+
+impl Context {
+    fn connect(&self) -> anyhow::Result<Client> {
+        ClientConfig::read(&self.config)?.connect(self.acting_for.as_ref())
+    }
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => run(cli).unwrap_or_else(|error| failure::report(&error)),
+        Err(usage) => failure::report_usage(&usage),
+    }
+}
+
+fn run(Cli { command, context }: Cli) -> anyhow::Result<ExitCode> {
+    let (mut runtime, level) = if command.is_server() {
+        (Builder::new_multi_thread(), LevelFilter::INFO)
+    } else {
+        (Builder::new_current_thread(), LevelFilter::WARN)
+    };
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::builder().with_default_directive(level.into()).from_env_lossy())
+        .with_writer(stderr)
+        .with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+        .log_internal_errors(false)
+        .init();
+    raise_open_file_limit();
+
+    let runtime = runtime.enable_all().build()?;
+    let outcome = runtime.block_on(command.run(&context));
+    // Dropping the runtime would wait for any name lookup that hangs.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Each call in flight to an HTTP seller takes a socket, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::debug!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,148 @@
+//! `account`: balances and the ledger.
+
+use clap::{Args, Subcommand};
+use quittance_formats::{AccountId, Amount, Currency};
+use quittance_proto::payments::v1::*;
+
+use crate::{
+    Context, input,
+    output::{Limit, Listing, Page, Record},
+    request::Idempotency,
+    word::Word,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Open an account
+    Create {
+        account: AccountId,
+        /// An ISO 4217 code, or your own, such as CREDITS
+        #[arg(long, value_name = "CODE", value_parser = input::currency)]
+        currency: Currency,
+    },
+    /// Record money that came in
+    Deposit(Movement),
+    /// Record money that went out
+    Withdraw(Movement),
+    /// Show an account's balances
+    Show { account: AccountId },
+    /// List accounts, by name
+    List {
+        /// Only those in this currency
+        #[arg(long, value_name = "CODE", value_parser = input::currency)]
+        currency: Option<Currency>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+    /// List an account's ledger entries, newest first
+    Statement {
+        account: AccountId,
+        /// Only entries of this kind, such as capture
+        #[arg(long, value_parser = EntryKind::parse)]
+        kind: Option<EntryKind>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+}
+
+#[derive(Args)]
+pub struct Movement {
+    account: AccountId,
+    /// In the currency's smallest unit
+    #[arg(allow_negative_numbers = true)]
+    amount: Amount,
+    #[command(flatten)]
+    idempotency: Idempotency,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let (mut payments, out) = (context.connect()?.payments(), context.out);
+        match self {
+            Self::Create { account, currency } => {
+                let request =
+                    CreateAccountRequest { account_id: account.to_string(), currency: currency.to_string() };
+                out.record(&describe(
+                    &payments.create_account(request).await?.into_inner().account.unwrap_or_default(),
+                ))
+            }
+            Self::Show { account } => {
+                let request = GetAccountRequest { account_id: account.to_string() };
+                out.record(&describe(
+                    &payments.get_account(request).await?.into_inner().account.unwrap_or_default(),
+                ))
+            }
+            Self::Deposit(Movement { account, amount, idempotency }) => {
+                let request = DepositRequest {
+                    request_id: idempotency.request_id(),
+                    account_id: account.to_string(),
+                    amount: amount.units(),
+                };
+                let answer = idempotency.send(async || payments.deposit(request.clone()).await).await?;
+                out.record(&describe_entry(&answer.entry.unwrap_or_default()))
+            }
+            Self::Withdraw(Movement { account, amount, idempotency }) => {
+                let request = WithdrawRequest {
+                    request_id: idempotency.request_id(),
+                    account_id: account.to_string(),
+                    amount: amount.units(),
+                };
+                let answer = idempotency.send(async || payments.withdraw(request.clone()).await).await?;
+                out.record(&describe_entry(&answer.entry.unwrap_or_default()))
+            }
+            Self::List { currency, limit } => {
+                let fetch = async |page_size, page_token| {
+                    let request = ListAccountsRequest {
+                        page_size,
+                        page_token,
+                        currency: input::text_or_empty(&currency),
+                    };
+                    let page = payments.list_accounts(request).await?.into_inner();
+                    Ok(Page::of(&page.accounts, describe, page.next_page_token))
+                };
+                let columns = &["account_id", "currency", "available", "held"];
+                out.list(Listing { name: "accounts", columns, limit }, fetch).await
+            }
+            Self::Statement { account, kind, limit } => {
+                let fetch = async |page_size, page_token| {
+                    let (account_id, kind) = (account.to_string(), kind.unwrap_or_default().into());
+                    let request = ListEntriesRequest { page_size, page_token, account_id, kind };
+                    let page = payments.list_entries(request).await?.into_inner();
+                    Ok(Page::of(&page.entries, describe_entry, page.next_page_token))
+                };
+                let columns = &[
+                    "create_time",
+                    "kind",
+                    "available_change",
+                    "held_change",
+                    "available",
+                    "held",
+                    "reference",
+                ];
+                out.list(Listing { name: "entries", columns, limit }, fetch).await
+            }
+        }
+    }
+}
+
+fn describe(account: &Account) -> Record {
+    Record::default()
+        .with("account_id", account.account_id.as_str())
+        .with("currency", account.currency.as_str())
+        .with("available", account.available)
+        .with("held", account.held)
+        .with_some("create_time", account.create_time)
+}
+
+fn describe_entry(entry: &Entry) -> Record {
+    Record::default()
+        .with("account_id", entry.account_id.as_str())
+        .with("sequence", entry.sequence)
+        .with("kind", entry.kind().word())
+        .with("reference", entry.reference.as_str())
+        .with("available_change", entry.available_change)
+        .with("held_change", entry.held_change)
+        .with("available", entry.available)
+        .with("held", entry.held)
+        .with_some("create_time", entry.create_time)
+}

@@ -1,0 +1,57 @@
+//! Files and values that the user gives.
+
+use std::{
+    fs::File,
+    io::{Read, stdin},
+    path::Path,
+};
+
+use anyhow::{Context, ensure};
+use quittance_formats::{Currency, Digest, NameError, json::Canonical};
+use quittance_runtime::MAX_INTERNAL_MESSAGE_BYTES;
+
+/// No service can be set to take more.
+const MAX_BYTES: usize = MAX_INTERNAL_MESSAGE_BYTES;
+
+/// Reads a file, or stdin for `-`.
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let read = || {
+        let source: Box<dyn Read> = if path == "-" { Box::new(stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
+        Ok(bytes)
+    };
+    read().with_context(|| format!("cannot read {}", name(path)))
+}
+
+/// Reads text, without the byte-order mark that an editor may have added.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let text = String::from_utf8(read(path)?).with_context(|| format!("{} is not UTF-8", name(path)))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+pub fn read_json(path: &Path, max_depth: usize) -> anyhow::Result<Canonical> {
+    Canonical::parse_within(read(path)?, max_depth)
+        .with_context(|| format!("cannot read {} as JSON", name(path)))
+}
+
+pub fn name(path: &Path) -> String {
+    if path == "-" { "stdin".into() } else { path.display().to_string() }
+}
+
+pub fn digest(text: &str) -> Result<Digest, &'static str> {
+    text.trim()
+        .to_ascii_lowercase()
+        .parse()
+        .or(Err("must be 64 hex digits, as `quittance digest FILE` prints"))
+}
+
+pub fn currency(text: &str) -> Result<Currency, NameError> {
+    text.to_ascii_uppercase().parse()
+}
+
+/// An optional value as the API takes it: empty when there is none.
+pub fn text_or_empty(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}

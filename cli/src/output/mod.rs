@@ -1,0 +1,88 @@
+//! Results go to stdout, for people or as JSON. Messages go to stderr.
+//!
+//! Print through this module only: it survives a closed pipe, and keeps control characters in other
+//! people's text away from the terminal.
+
+mod list;
+mod record;
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+};
+
+use anyhow::Context;
+use clap::Args;
+pub use list::{Limit, Listing, Page};
+pub use record::{Field, Record};
+use serde::Serialize;
+
+#[derive(Args, Clone, Copy)]
+pub struct Output {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the reader of stdout has gone")]
+pub struct ClosedPipe;
+
+impl Output {
+    /// Prints `record` as an object, or as a line for each field.
+    pub fn record(self, record: &Record) -> anyhow::Result<()> {
+        self.either(record, record)
+    }
+
+    /// Prints `json` under `--json`, and otherwise `for_people`.
+    pub fn either(self, json: &impl Serialize, for_people: impl Display) -> anyhow::Result<()> {
+        if self.json { write_json(&(serde_json::to_string(json)? + "\n")) } else { self.say(for_people) }
+    }
+
+    /// Prints lines for people, and nothing under `--json`. Pass another's text through [`printable`].
+    pub fn say(self, lines: impl Display) -> anyhow::Result<()> {
+        if self.json { Ok(()) } else { write(&format!("{}\n", printable_lines(&lines.to_string()))) }
+    }
+
+    /// Prints JSON text. A file or a pipe gets exactly its bytes, so that they can be hashed.
+    pub fn document(self, json: &str) -> anyhow::Result<()> {
+        write_json(json)?;
+        if io::stdout().is_terminal() { write("\n") } else { Ok(()) }
+    }
+}
+
+/// Prints one line on stderr, if anyone is there to read it.
+pub fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&message.to_string()));
+}
+
+/// `text` on one line, with JSON's escapes for whatever could steer a terminal or reorder what it shows.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            shown += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// JSON strings may hold some control characters unescaped, so a terminal gets an equal text without them.
+fn write_json(text: &str) -> anyhow::Result<()> {
+    if io::stdout().is_terminal() { write(&printable_lines(text)) } else { write(text) }
+}
+
+fn write(text: &str) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
+        written => written.context("cannot write to stdout"),
+    }
+}

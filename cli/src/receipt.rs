@@ -1,0 +1,104 @@
+//! `receipt`: offline checks.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context as _, ensure};
+use clap::Subcommand;
+use quittance_formats::{
+    Digest,
+    json::{Canonical, DEFAULT_DEPTH, MOST_DEPTH},
+    keys::KeySet,
+    receipt::{Decision, Receipt, Seal},
+};
+use quittance_proto::convert;
+use serde_json::value::RawValue;
+
+use crate::{Context, input, output::Record};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check a receipt's signature against keys that you trust, never against the key inside it
+    Verify {
+        /// A receipt, or what `call --json` printed, whose output is then checked too; - is stdin
+        file: PathBuf,
+        /// What `keys --json` printed
+        #[arg(long, value_name = "FILE")]
+        keys: PathBuf,
+    },
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> anyhow::Result<()> {
+        let Self::Verify { file, keys } = self;
+        let (keys, document) = (read_keys(&keys)?, input::read_json(&file, MOST_DEPTH)?);
+        let facts =
+            verify(&document, &keys).with_context(|| format!("{} does not verify", input::name(&file)))?;
+        context.out.record(&facts)
+    }
+}
+
+fn read_keys(path: &Path) -> anyhow::Result<KeySet> {
+    serde_json::from_slice(input::read_json(path, DEFAULT_DEPTH)?.as_bytes())
+        .with_context(|| format!("{} is not what `quittance keys --json` prints", input::name(path)))
+}
+
+/// Returns what the receipt says. Nothing around a receipt is signed, so it must all agree with it.
+fn verify(document: &Canonical, keys: &KeySet) -> anyhow::Result<Record> {
+    let members: HashMap<String, &RawValue> = serde_json::from_slice(document.as_bytes())
+        .ok()
+        .context("it is not a receipt, which is an object")?;
+    let Some(enclosed) = members.get("receipt").filter(|_| !members.contains_key("signature")) else {
+        let (seal, receipt) = Receipt::verify(document.as_bytes(), keys)?;
+        return Ok(describe(&seal, &receipt));
+    };
+
+    let (seal, receipt) = Receipt::verify(enclosed.get(), keys)?;
+    let facts = describe(&seal, &receipt);
+    for (name, claim) in &members {
+        let fact = facts.get(name).map(serde_json::to_string).transpose()?;
+        ensure!(fact.is_none_or(|fact| fact == claim.get()), "its `{name}` is not what its receipt says");
+    }
+    let Some(output) = members.get("output") else { return Ok(facts) };
+    ensure!(hashes_to(output, receipt.content_hash), "its `output` is not the one that its receipt is for");
+    Ok(facts.with("output_verified", true))
+}
+
+fn hashes_to(output: &RawValue, expected: Digest) -> bool {
+    let as_stream =
+        |chunks: Vec<&RawValue>| Digest::of_stream(chunks.iter().map(|chunk| Digest::of(chunk.get())));
+    Digest::of(output.get()) == expected
+        || serde_json::from_str(output.get()).is_ok_and(|chunks| as_stream(chunks) == expected)
+}
+
+fn describe(seal: &Seal, receipt: &Receipt) -> Record {
+    let (call, money) = (&receipt.metadata.quittance, &receipt.metadata.financial);
+    let (decision, guard, reason) = match &receipt.decision {
+        Decision::Allow => ("allow", "", ""),
+        Decision::Deny { guard, reason } => ("deny", guard.as_str(), reason.as_str()),
+        Decision::Incomplete { reason } => ("incomplete", "", reason.as_str()),
+    };
+    Record::default()
+        .with("verified", true)
+        .with("signed_by", seal.kernel_key.to_string())
+        .with("time", convert::timestamp(quittance_formats::Timestamp::from_seconds(receipt.timestamp)))
+        .with("tenant", receipt.tenant_id.as_str())
+        .with("operation_id", call.operation_id.to_string())
+        .with("request_id", call.request_id.as_str())
+        .with("state", call.state.to_string())
+        .with("decision", decision)
+        .with_text("guard", guard)
+        .with_text("reason", reason)
+        .with("payer", call.payer.as_str())
+        .with("payee", call.payee.as_str())
+        .with("seller", receipt.tool_server.as_str())
+        .with("tool", receipt.tool_name.as_str())
+        .with("price", call.price.units())
+        .with("charged", money.cost_charged.units())
+        .with("currency", money.currency.as_str())
+        .with("settlement", call.settlement.to_string())
+        .with("content_hash", receipt.content_hash.to_string())
+        .with_some("run_id", call.run_id.map(|run| run.to_string()))
+}

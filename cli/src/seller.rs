@@ -1,0 +1,133 @@
+//! `seller`: who can be called, and how.
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use quittance_formats::{AccountId, SellerId};
+use quittance_proto::{
+    admission::v1::{transform::Edit, *},
+    convert,
+};
+
+use crate::{
+    Context,
+    input::text_or_empty,
+    output::{Field, Limit, Listing, Page, Record},
+    word::Word,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Register a seller
+    Add(Add),
+    /// Show one seller
+    Show { seller: SellerId },
+    /// List sellers, by name
+    List {
+        /// Only those that this account is paid for
+        #[arg(long, value_name = "ACCOUNT")]
+        payee: Option<AccountId>,
+        #[command(flatten)]
+        limit: Limit,
+    },
+}
+
+#[derive(Args)]
+pub struct Add {
+    seller: SellerId,
+    /// Its address. Each call is a POST to URL/TOOL
+    #[arg(long)]
+    url: String,
+    /// The account that its earnings go to
+    #[arg(long, value_name = "ACCOUNT")]
+    payee: AccountId,
+    /// How long to wait for its whole answer [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// It speaks quittance.tool.v1.ToolService, not plain HTTP
+    #[arg(long)]
+    grpc: bool,
+    /// It does an attempt's work only once, so a call that a crash interrupted may be sent again
+    #[arg(long)]
+    idempotent: bool,
+    /// Replace the value at this JSON Pointer with "[redacted]" before hashing. May be repeated
+    #[arg(long, value_name = "POINTER")]
+    redact: Vec<String>,
+    /// Remove what this JSON Pointer names, after any --redact and before hashing. May be repeated
+    #[arg(long, value_name = "POINTER")]
+    remove: Vec<String>,
+    /// How many of its calls one admission replica runs at once [default: 4096]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    max_concurrency: Option<i32>,
+    /// Replace a seller of this name. Open calls keep the old settings
+    #[arg(long)]
+    replace: bool,
+}
+
+impl From<Add> for RegisterSellerRequest {
+    fn from(add: Add) -> Self {
+        // Redactions go first: a removal shifts array items, and would make one miss its target.
+        let edits = add.redact.into_iter().map(Edit::Redact).chain(add.remove.into_iter().map(Edit::Remove));
+        let seller = Seller {
+            seller_id: add.seller.to_string(),
+            url: add.url,
+            protocol: if add.grpc { Protocol::Grpc } else { Protocol::Http }.into(),
+            payee: add.payee.to_string(),
+            currency: String::new(),
+            timeout: add.timeout.map(convert::duration),
+            idempotent: add.idempotent,
+            transforms: edits.map(|edit| Transform { edit: Some(edit) }).collect(),
+            max_concurrency: add.max_concurrency.unwrap_or_default(),
+        };
+        Self { seller: Some(seller), replace: add.replace }
+    }
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let mut admission = context.connect()?.admission();
+        let seller = match self {
+            Self::Add(add) => {
+                admission.register_seller(RegisterSellerRequest::from(add)).await?.into_inner().seller
+            }
+            Self::Show { seller } => {
+                admission
+                    .get_seller(GetSellerRequest { seller_id: seller.to_string() })
+                    .await?
+                    .into_inner()
+                    .seller
+            }
+            Self::List { payee, limit } => {
+                let fetch = async |page_size, page_token| {
+                    let request = ListSellersRequest { page_size, page_token, payee: text_or_empty(&payee) };
+                    let page = admission.list_sellers(request).await?.into_inner();
+                    Ok(Page::of(&page.sellers, describe, page.next_page_token))
+                };
+                let columns = &["seller_id", "protocol", "url", "payee", "currency", "timeout"];
+                return context.out.list(Listing { name: "sellers", columns, limit }, fetch).await;
+            }
+        };
+        context.out.record(&describe(&seller.unwrap_or_default()))
+    }
+}
+
+fn describe(seller: &Seller) -> Record {
+    let timeout = seller.timeout.and_then(|timeout| Duration::try_from(timeout).ok());
+    let edits = seller.transforms.iter().flat_map(|transform| &transform.edit).map(|edit| {
+        let (edit, pointer) = match edit {
+            Edit::Remove(pointer) => ("remove", pointer),
+            Edit::Redact(pointer) => ("redact", pointer),
+        };
+        Record::default().with("edit", edit).with("pointer", pointer.as_str())
+    });
+    Record::default()
+        .with("seller_id", seller.seller_id.as_str())
+        .with("url", seller.url.as_str())
+        .with("protocol", seller.protocol().word())
+        .with("payee", seller.payee.as_str())
+        .with("currency", seller.currency.as_str())
+        .with_some("timeout", timeout.map(|timeout| humantime::format_duration(timeout).to_string()))
+        .with("idempotent", seller.idempotent)
+        .with("max_concurrency", seller.max_concurrency)
+        .with("transforms", edits.collect::<Field>())
+}

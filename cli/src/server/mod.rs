@@ -1,0 +1,77 @@
+//! `up` and `serve`: the services, in one process or in one each.
+
+mod folder;
+mod process;
+mod settings;
+mod signals;
+
+use std::fmt;
+
+use clap::{Args, ValueEnum};
+use settings::Options;
+pub use settings::Settings;
+pub use signals::Signals;
+
+use crate::Context;
+
+pub const DEFAULT_FOLDER: &str = "quittance-data";
+
+/// In the order of their ports.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
+pub enum Service {
+    Admission,
+    Payments,
+    Verification,
+    Signer,
+}
+
+impl Service {
+    pub const ALL: [Self; 4] = [Self::Admission, Self::Payments, Self::Verification, Self::Signer];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admission => "admission",
+            Self::Payments => "payments",
+            Self::Verification => "verification",
+            Self::Signer => "signer",
+        }
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+#[derive(Args)]
+pub struct Up {
+    #[command(flatten)]
+    options: Options,
+    /// Also stop when stdin closes, so as never to outlive the process that started this one
+    #[arg(long, hide = true)]
+    until_stdin_closes: bool,
+}
+
+impl Up {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let mut signals = Signals::catch()?;
+        if self.until_stdin_closes {
+            signals.include_end_of_stdin();
+        }
+        process::run(&Service::ALL, self.options.resolve()?, signals, context.out).await
+    }
+}
+
+#[derive(Args)]
+pub struct Serve {
+    service: Service,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Serve {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        process::run(&[self.service], self.options.resolve()?, Signals::catch()?, context.out).await
+    }
+}

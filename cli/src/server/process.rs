@@ -1,0 +1,163 @@
+//! Starts a process's services, says when they are ready, and stops them in order.
+
+use std::{
+    collections::HashMap,
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use futures::future::{BoxFuture, FutureExt, join_all};
+use quittance_runtime::{access::PrincipalsFile, db::Location, files, files::Reloading, server::Host};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    task::JoinSet,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Service, Settings, Signals, folder};
+use crate::{
+    client::{Addresses, ClientConfig},
+    output::{Output, Record},
+};
+
+const BACKLOG: u32 = 4096;
+const READINESS_INTERVAL: Duration = Duration::from_millis(20);
+
+pub(super) async fn run(
+    services: &[Service],
+    settings: Settings,
+    mut signals: Signals,
+    out: Output,
+) -> anyhow::Result<()> {
+    let _claim = match settings.location() {
+        Location::Sqlite(data) if services != [Service::Signer] => Some(folder::claim(&data, services)?),
+        _ => None,
+    };
+    folder::prepare(&settings)?;
+    let principals = Reloading::open::<PrincipalsFile>(settings.principals_file())?;
+
+    let mut process = Process { settings, bound: HashMap::new() };
+    let listeners = services.iter().map(|service| process.bind(*service, services));
+    let listeners = listeners.collect::<anyhow::Result<Vec<_>>>()?;
+
+    // Admission drains first, because its open calls need the other services to end.
+    let (stop, stop_the_rest) = (CancellationToken::new(), CancellationToken::new());
+    let mut tasks = JoinSet::new();
+    for (&service, listener) in services.iter().zip(listeners) {
+        let is_first = service == services[0];
+        let shutdown = if is_first { stop.clone() } else { stop_the_rest.clone() };
+        let serving = process.start(service, Host { listener, principals: principals.clone(), shutdown })?;
+        let when_ended = stop_the_rest.clone().drop_guard();
+        tasks.spawn(async move {
+            let _when_ended = when_ended;
+            serving.await.with_context(|| format!("{service} stopped"))
+        });
+    }
+
+    let announced = async {
+        process.announce(out).await?;
+        std::future::pending().await
+    };
+    let mut outcome = tokio::select! {
+        () = signals.next() => Ok(()),
+        failed = announced => failed,
+        Some(ended) = tasks.join_next() => ended?.and(Err(anyhow!("a service stopped by itself"))),
+    };
+    stop.cancel();
+    if outcome.is_ok() {
+        tracing::info!("stopping once open work is done; signal again to stop at once");
+    }
+    loop {
+        tokio::select! {
+            () = signals.next() => return outcome.and(Err(anyhow!("stopped at once; open work resumes at the next start"))),
+            ended = tasks.join_next() => match ended {
+                Some(ended) => outcome = outcome.and(ended?),
+                None => return outcome,
+            },
+        }
+    }
+}
+
+struct Process {
+    settings: Settings,
+    /// Where this process's own services listen.
+    bound: HashMap<Service, SocketAddr>,
+}
+
+impl Process {
+    fn bind(&mut self, service: Service, services: &[Service]) -> anyhow::Result<TcpListener> {
+        let address = self.settings.address_of(service, services)?;
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let listener = listen()
+            .with_context(|| format!("{service} cannot listen on {address} (--port picks another)"))?;
+        let address = listener.local_addr()?;
+        tracing::info!(%service, %address, "listening");
+        self.bound.insert(service, address);
+        Ok(listener)
+    }
+
+    fn start(&self, service: Service, host: Host) -> anyhow::Result<BoxFuture<'static, anyhow::Result<()>>> {
+        let location = self.settings.location();
+        Ok(match service {
+            Service::Admission | Service::Payments => anyhow::bail!("{service} is not in this build"),
+            Service::Verification => {
+                let settings = self.settings.verification.clone();
+                async move { quittance_verification::serve(host, &location, settings).await }.boxed()
+            }
+            Service::Signer => quittance_signer::serve(host, self.settings.key_file()).boxed(),
+        })
+    }
+
+    /// Where to reach `service`: where the settings say, or in this process, or on its usual port.
+    fn locate(&self, service: Service) -> anyhow::Result<Addresses> {
+        if let Some(named) = self.settings.peer(service) {
+            return Ok(named.clone());
+        }
+        let mut address = match self.bound.get(&service) {
+            Some(own) => *own,
+            None => self.settings.address_of(service, &[])?,
+        };
+        ensure!(address.port() != 0, "with port 0, the settings must give `{service}` under `[peers]`");
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        Ok(Addresses::One(format!("http://{address}").parse()?))
+    }
+
+    /// Writes `client.toml` once all four services serve. That falls to admission's process, which knows
+    /// where they all are.
+    async fn announce(&self, out: Output) -> anyhow::Result<()> {
+        let token_file = self.settings.client_token_file();
+        if !self.bound.contains_key(&Service::Admission) || !token_file.exists() {
+            return Ok(());
+        }
+        let config = ClientConfig {
+            token: folder::read_token(&token_file)?,
+            admission: self.locate(Service::Admission)?,
+            payments: self.locate(Service::Payments)?,
+            verification: self.locate(Service::Verification)?,
+            signer: self.locate(Service::Signer)?,
+        };
+        let client = config.connect(None)?;
+        while join_all(Service::ALL.map(|service| client.is_serving(service))).await.contains(&false) {
+            tokio::time::sleep(READINESS_INTERVAL).await;
+        }
+
+        let path = std::path::absolute(ClientConfig::path_in(&self.settings.data))?;
+        files::write_private(&path, &toml::to_string(&config)?)?;
+        let path = path.display().to_string();
+        let advice = format!(
+            "Quittance is ready. In another shell:\n  export QUITTANCE_CONFIG='{}'",
+            path.replace('\'', r"'\''")
+        );
+        // A server does not stop for want of a reader.
+        let _ = out.either(&Record::default().with("config", path), advice);
+        Ok(())
+    }
+}
