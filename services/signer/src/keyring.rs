@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -40,8 +40,8 @@ fn active_index(entries: &[Entry], now: Timestamp) -> usize {
 /// Adds a key that signs from `signs_from` on, and makes the file if this is its first.
 pub fn add_key(path: &Path, now: Timestamp, signs_from: Timestamp) -> anyhow::Result<PublicKey> {
     // Two rotations at once would otherwise lose a key that may already have signed.
-    let lock = File::create(path.with_extension("lock"))
-        .with_context(|| format!("cannot change {}", path.display()))?;
+    let lock = File::options().create(true).append(true).mode(0o600).open(path.with_extension("lock"));
+    let lock = lock.with_context(|| format!("cannot change {}", path.display()))?;
     lock.lock()?;
     let mut file = if path.exists() { files::read_toml(path)? } else { KeyFile::default() };
     let retired = active_index(&file.keys, now);
