@@ -85,7 +85,7 @@ impl Command {
     }
 }
 
-fn describe(answer: &InvokeResponse, with_receipt: bool) -> anyhow::Result<Record> {
+pub fn describe(answer: &InvokeResponse, with_receipt: bool) -> anyhow::Result<Record> {
     let operation = answer.operation.as_ref().context("the answer has no operation")?;
     let record = Record::default()
         .with("operation_id", operation.operation_id.as_str())

@@ -3,14 +3,17 @@
 //! Each group of commands is a module with a `run`, and a line in each of the two lists below.
 
 mod account;
+mod bench;
 mod call;
 mod client;
+mod demo;
 mod digest;
 mod failure;
 mod grant;
 mod hold;
 mod input;
 mod keys;
+mod market;
 mod operation;
 mod operator;
 mod output;
@@ -51,6 +54,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show a match, a mismatch and a replay, with no set-up
+    Demo(demo::Command),
     /// Run all four services in one process
     Up(server::Up),
     /// Run one service
@@ -84,11 +89,15 @@ enum Command {
     Receipt(receipt::Command),
     #[command(flatten)]
     Operator(operator::Command),
+    /// Measure paid calls a second, and check every one
+    Bench(bench::Command),
 }
 
 impl Command {
     async fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Demo(command) => command.run(context).await?,
+            Self::Bench(command) => command.run(context).await?,
             Self::Up(command) => command.run(context).await?,
             Self::Serve(command) => command.run(context).await?,
             Self::Call(command) => return command.run(context).await,

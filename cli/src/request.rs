@@ -12,6 +12,7 @@ use crate::{failure, output::note};
 
 /// How long to wait when the service named no delay, as when it is down.
 const DEFAULT_DELAY: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct Idempotency {
@@ -42,8 +43,11 @@ impl Idempotency {
                 Ok(response) => return Ok(response.into_inner()),
                 Err(status) => status,
             };
-            let Some(delay) = retry_delay(&status) else { return Err(self.give_up(status)) };
-            if failing_since.map_or(delay, |since: Instant| since.elapsed() + delay) > self.retry_for {
+            let was_cut_off = status.source().is_some();
+            let delay = retry_delay(&status);
+            let is_in_time =
+                failing_since.map_or(delay, |since: Instant| since.elapsed() + delay) <= self.retry_for;
+            if !(is_in_time && (was_cut_off || status.code() == Code::Unavailable)) {
                 return Err(self.give_up(status));
             }
             failing_since.get_or_insert_with(|| {
@@ -69,12 +73,9 @@ impl Idempotency {
     }
 }
 
-/// How long to wait before sending the same request again, if that may help. The delay is spread out,
-/// so that callers who were refused together do not return together.
-pub fn retry_delay(status: &Status) -> Option<Duration> {
-    let is_cut_off = status.source().is_some();
-    (status.code() == Code::Unavailable || is_cut_off).then(|| {
-        let asked = status.get_details_retry_info().and_then(|info| info.retry_delay);
-        asked.unwrap_or(DEFAULT_DELAY).mul_f64(rand::random_range(1.0..1.5))
-    })
+/// How long to wait before sending a request again. The service's delay is spread out, so that callers
+/// who were refused together do not return together.
+pub fn retry_delay(status: &Status) -> Duration {
+    let asked = status.get_details_retry_info().and_then(|info| info.retry_delay);
+    asked.unwrap_or(DEFAULT_DELAY).min(LONGEST_DELAY).mul_f64(rand::random_range(1.0..1.5))
 }

@@ -1,5 +1,6 @@
 //! `up` and `serve`: the services, in one process or in one each.
 
+mod child;
 mod folder;
 mod process;
 mod settings;
@@ -7,7 +8,9 @@ mod signals;
 
 use std::fmt;
 
+pub use child::with_own_server;
 use clap::{Args, ValueEnum};
+pub use process::listen;
 use settings::Options;
 pub use settings::Settings;
 pub use signals::Signals;

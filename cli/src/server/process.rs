@@ -79,6 +79,14 @@ pub(super) async fn run(
     }
 }
 
+/// Listens with room for a burst of connections.
+pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 struct Process {
     settings: Settings,
     /// Where this process's own services listen.
@@ -88,13 +96,7 @@ struct Process {
 impl Process {
     fn bind(&mut self, service: Service, services: &[Service]) -> anyhow::Result<TcpListener> {
         let address = self.settings.address_of(service, services)?;
-        let listen = || {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
-        let listener = listen()
+        let listener = listen(address)
             .with_context(|| format!("{service} cannot listen on {address} (--port picks another)"))?;
         let address = listener.local_addr()?;
         tracing::info!(%service, %address, "listening");
