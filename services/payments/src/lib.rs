@@ -1,1 +1,25 @@
-//! Accounts, holds and a double-entry ledger.
+//! Payments: accounts, holds and the double-entry ledger.
+
+mod api;
+pub mod domain;
+mod expiry;
+mod store;
+
+use quittance_proto::payments::v1::payments_service_server::PaymentsServiceServer;
+use quittance_runtime::{
+    db::{Database, Location},
+    server::Host,
+    writer,
+};
+
+/// Serves until the host shuts down.
+pub async fn serve(host: Host, location: &Location) -> anyhow::Result<()> {
+    let database = Database::open(location, &store::SCHEMA).await?;
+    let writer = writer::spawn(database.clone(), store::LedgerStore);
+    let health = database.health();
+    let service = PaymentsServiceServer::new(api::Api { database: database.clone(), writer: writer.clone() });
+    tokio::select! {
+        served = host.serve(service, health, async {}) => served,
+        never = expiry::run(&database, &writer) => match never {},
+    }
+}

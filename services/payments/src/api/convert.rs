@@ -1,0 +1,168 @@
+//! The ledger's values and errors, as the API shows them.
+
+use quittance_formats::OperationId;
+use quittance_proto::{
+    common::v1::Rail,
+    convert::{duration, timestamp},
+    payments::v1 as pb,
+};
+use quittance_runtime::{now, problem::Problem};
+use tonic::Code;
+
+use crate::domain::{Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Refusal, Standing};
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let problem = |code, reason| Self::new(code, reason, &error);
+        match &error {
+            Error::UnknownAccount(id) => problem(Code::NotFound, "ACCOUNT_NOT_FOUND").with("account_id", id),
+            Error::UnknownHold(id) => problem(Code::NotFound, "HOLD_NOT_FOUND").with("hold_id", id),
+            Error::ClearingAccount(id) => {
+                problem(Code::InvalidArgument, "RESERVED_ACCOUNT").with("account_id", id)
+            }
+            Error::OtherCurrency { account, currency } => problem(Code::AlreadyExists, "ACCOUNT_EXISTS")
+                .with("account_id", account)
+                .with("currency", currency),
+            Error::ZeroAmount => problem(Code::InvalidArgument, "INVALID_FIELD").with("field", "amount"),
+            Error::InsufficientFunds { account, available } => {
+                problem(Code::FailedPrecondition, "INSUFFICIENT_FUNDS")
+                    .with("account_id", account)
+                    .with("available", available)
+            }
+            Error::CurrencyFull(currency) => {
+                problem(Code::FailedPrecondition, "CURRENCY_FULL").with("currency", currency)
+            }
+            Error::ChangedTransfer { field } => {
+                problem(Code::AlreadyExists, "REQUEST_ID_REUSED").with("field", field)
+            }
+            Error::ChangedHold { field } => problem(Code::AlreadyExists, "HOLD_CHANGED").with("field", field),
+            Error::CaptureTooLarge { held } => {
+                problem(Code::InvalidArgument, "CAPTURE_TOO_LARGE").with("held", held)
+            }
+            Error::HeldTooLittle(id) => problem(Code::Internal, "BAD_RECORD").with("account_id", id),
+        }
+    }
+}
+
+/// Explains an outcome that is not the one that its command has when it succeeds.
+pub(super) fn problem(outcome: Outcome) -> Problem {
+    match outcome {
+        Outcome::Error(error) => error.into(),
+        _ => {
+            Problem::new(Code::Internal, "UNEXPECTED_OUTCOME", "the ledger answered another kind of command")
+        }
+    }
+}
+
+impl From<Account> for pb::Account {
+    fn from(account: Account) -> Self {
+        Self {
+            account_id: account.id.to_string(),
+            currency: account.currency.to_string(),
+            available: account.balances.available,
+            held: account.balances.held,
+            create_time: Some(timestamp(account.created_at)),
+        }
+    }
+}
+
+impl From<Entry> for pb::Entry {
+    fn from(entry: Entry) -> Self {
+        let hold: OperationId = entry.id.source.derive();
+        let (reference, requested_by) = match entry.cause.requested {
+            Some(requested) => (requested.request_id.to_string(), requested.by.to_string()),
+            None => (hold.to_string(), String::new()),
+        };
+        Self {
+            account_id: entry.account.to_string(),
+            sequence: entry.sequence,
+            kind: pb::EntryKind::from(entry.cause.kind).into(),
+            reference,
+            available_change: entry.change.available,
+            held_change: entry.change.held,
+            available: entry.balances.available,
+            held: entry.balances.held,
+            create_time: Some(timestamp(entry.cause.at)),
+            requested_by,
+        }
+    }
+}
+
+/// Converts both ways between the two enums, whose variants share their names.
+macro_rules! entry_kinds {
+    ($($kind:ident),+) => {
+        impl From<EntryKind> for pb::EntryKind {
+            fn from(kind: EntryKind) -> Self {
+                match kind {
+                    $(EntryKind::$kind => Self::$kind),+
+                }
+            }
+        }
+
+        pub(super) fn entry_kind(kind: pb::EntryKind) -> Option<EntryKind> {
+            match kind {
+                pb::EntryKind::Unspecified => None,
+                $(pb::EntryKind::$kind => Some(EntryKind::$kind)),+
+            }
+        }
+    };
+}
+
+entry_kinds!(Deposit, Withdrawal, Hold, Capture, Release, Expiry, Prepayment);
+
+impl From<Hold> for pb::Hold {
+    fn from(hold: Hold) -> Self {
+        let tombstone = Self {
+            hold_id: hold.id.to_string(),
+            standing: Some(hold.standing(now()).into()),
+            create_time: Some(timestamp(hold.created_at)),
+            expire_time: hold.expires_at.map(timestamp),
+            end_time: hold.ended_at.map(timestamp),
+            ..Self::default()
+        };
+        let Some(terms) = hold.terms else { return tombstone };
+        Self {
+            payer: terms.payer.to_string(),
+            payee: terms.payee.to_string(),
+            amount: terms.amount.units(),
+            currency: terms.currency.to_string(),
+            rail: Rail::from(terms.rail).into(),
+            ..tombstone
+        }
+    }
+}
+
+impl From<Standing> for pb::Standing {
+    fn from(Standing { state, remaining }: Standing) -> Self {
+        let bare = Self { state: pb::HoldState::from(state).into(), ..Self::default() };
+        match state {
+            HoldState::Open => Self { remaining: Some(duration(remaining)), ..bare },
+            HoldState::Captured(amount) => Self { captured: amount.units(), ..bare },
+            HoldState::Refused(refusal) => Self { refusal: pb::HoldRefusal::from(refusal).into(), ..bare },
+            HoldState::Released | HoldState::Expired => bare,
+        }
+    }
+}
+
+impl From<HoldState> for pb::HoldState {
+    fn from(state: HoldState) -> Self {
+        match state {
+            HoldState::Open => Self::Open,
+            HoldState::Captured(_) => Self::Captured,
+            HoldState::Released => Self::Released,
+            HoldState::Expired => Self::Expired,
+            HoldState::Refused(_) => Self::Refused,
+        }
+    }
+}
+
+impl From<Refusal> for pb::HoldRefusal {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::InsufficientFunds => Self::InsufficientFunds,
+            Refusal::UnknownPayer => Self::UnknownPayer,
+            Refusal::UnknownPayee => Self::UnknownPayee,
+            Refusal::CurrencyMismatch => Self::CurrencyMismatch,
+        }
+    }
+}

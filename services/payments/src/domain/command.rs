@@ -1,0 +1,80 @@
+//! What can be asked of the ledger, which rows each request needs, and what comes back.
+
+use std::time::Duration;
+
+use quittance_formats::{AccountId, Currency, Tenant};
+use quittance_runtime::working_set::WorkingSet;
+
+use super::{
+    Account, AccountKey, Ending, Entry, Error, Hold, HoldKey, Standing, Terms, TransferKey, TransferOrder,
+};
+
+/// Each is safe to repeat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    CreateAccount {
+        key: AccountKey,
+        currency: Currency,
+    },
+    Transfer(TransferOrder),
+    Hold {
+        key: HoldKey,
+        terms: Terms,
+        lifetime: Duration,
+    },
+    Settle {
+        key: HoldKey,
+        ending: Ending,
+    },
+    /// Ends the hold if its time is up.
+    Expire(HoldKey),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The account that was opened, now or before.
+    Account(Account),
+    /// The account's entry for a transfer that was made, now or before.
+    Entry(Entry),
+    /// The hold as it stands. After `Settle`, it has the ending that was asked for.
+    Standing(Standing),
+    /// The hold has another ending than the one that was asked for.
+    Conflict(Standing),
+    /// The command was not carried out.
+    Error(Error),
+}
+
+impl Command {
+    pub fn hold_key(&self) -> Option<&HoldKey> {
+        match self {
+            Self::Hold { key, .. } | Self::Settle { key, .. } | Self::Expire(key) => Some(key),
+            Self::CreateAccount { .. } | Self::Transfer(_) => None,
+        }
+    }
+
+    pub fn transfer_key(&self) -> Option<TransferKey> {
+        if let Self::Transfer(order) = self { Some(order.key()) } else { None }
+    }
+
+    /// The accounts that the command may touch, given the stored `holds` that its batch names.
+    pub fn account_keys(&self, holds: &WorkingSet<Hold>) -> impl Iterator<Item = AccountKey> + use<> {
+        let with_clearing = |tenant: &Tenant, account: &AccountId, currency| {
+            [account.clone(), AccountId::clearing(currency)].map(|id| (tenant.clone(), id))
+        };
+        let parties = |tenant: &Tenant, terms: &Terms| {
+            [&terms.payer, &terms.payee].map(|id| (tenant.clone(), id.clone()))
+        };
+        let stored = self.hold_key().and_then(|key| holds.get(key));
+        let pair = match (self, stored) {
+            (_, Some(hold)) => {
+                hold.terms.as_ref().filter(|_| hold.state.is_open()).map(|terms| parties(&hold.tenant, terms))
+            }
+            (Self::CreateAccount { key, currency }, _) => Some(with_clearing(&key.0, &key.1, currency)),
+            (Self::Transfer(order), _) => Some(with_clearing(&order.tenant, &order.account, &order.currency)),
+            (Self::Hold { key, terms, .. }, _) => Some(parties(&key.0, terms)),
+            // If the hold is placed earlier in the batch, that command names its accounts.
+            (Self::Settle { .. } | Self::Expire(_), _) => None,
+        };
+        pair.into_iter().flatten()
+    }
+}

@@ -1,0 +1,106 @@
+//! The journal: postings, whose legs sum to zero, and the entry that each leg leaves.
+
+use quittance_formats::{AccountId, Amount, RequestId, Tenant, Timestamp, UserId, id_type};
+use serde::{Deserialize, Serialize};
+
+use super::Balances;
+
+id_type!(
+    /// What a posting belongs to: a hold, whose digits it shares, or a deposit or withdrawal.
+    pub SourceId, Sources, "src_"
+);
+
+/// A source has at most one posting for each step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    Opening,
+    Ending,
+}
+
+/// Entries sort by source, so those of one hold lie together, and new ones near the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EntryId {
+    pub source: SourceId,
+    pub step: u8,
+    pub leg: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum EntryKind {
+    Deposit,
+    Withdrawal,
+    Hold,
+    Capture,
+    Release,
+    Expiry,
+    Prepayment,
+}
+
+/// One account's side of a posting. It never changes once written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub tenant: Tenant,
+    pub id: EntryId,
+    pub account: AccountId,
+    /// The entry's place in its account's statement, from 1.
+    pub sequence: i64,
+    pub change: Balances,
+    /// The account's balances after this entry.
+    pub balances: Balances,
+    /// The account's entry before this one.
+    pub previous: Option<EntryId>,
+    pub previous_of_kind: Option<EntryId>,
+    pub cause: Cause,
+}
+
+/// What the entries of one posting have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    pub kind: EntryKind,
+    pub at: Timestamp,
+    /// Present for a deposit or withdrawal. Other entries belong to a hold.
+    pub requested: Option<Requested>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requested {
+    pub request_id: RequestId,
+    pub by: UserId,
+}
+
+/// One ledger transaction, before it is written.
+#[derive(Debug)]
+pub struct Posting {
+    pub source: SourceId,
+    pub step: Step,
+    pub cause: Cause,
+    pub legs: Vec<Leg>,
+}
+
+impl Posting {
+    /// Each leg, with the id of its entry.
+    pub fn numbered_legs(&self) -> impl Iterator<Item = (EntryId, &Leg)> {
+        let id = |leg| EntryId { source: self.source, step: self.step as u8, leg };
+        (0..).map(id).zip(&self.legs)
+    }
+}
+
+#[derive(Debug)]
+pub struct Leg {
+    pub account: AccountId,
+    pub change: Balances,
+}
+
+impl Leg {
+    pub(super) fn new(account: &AccountId, available: i64, held: i64) -> Self {
+        Self { account: account.clone(), change: Balances { available, held } }
+    }
+
+    pub(super) fn credit(account: &AccountId, amount: Amount) -> Self {
+        Self::new(account, amount.units(), 0)
+    }
+
+    pub(super) fn debit(account: &AccountId, amount: Amount) -> Self {
+        Self::new(account, -amount.units(), 0)
+    }
+}

@@ -1,0 +1,29 @@
+//! Why the ledger did not carry out a command.
+
+use quittance_formats::{AccountId, Amount, Currency, OperationId};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("there is no account `{0}`")]
+    UnknownAccount(AccountId),
+    #[error("there is no hold `{0}`")]
+    UnknownHold(OperationId),
+    #[error("`{0}` is reserved: names that start with `clearing:` are the ledger's own")]
+    ClearingAccount(AccountId),
+    #[error("the account `{account}` already exists, in {currency}")]
+    OtherCurrency { account: AccountId, currency: Currency },
+    #[error("`amount` must be more than zero")]
+    ZeroAmount,
+    #[error("the account `{account}` has only {available} available")]
+    InsufficientFunds { account: AccountId, available: i64 },
+    #[error("the accounts in {0} may hold at most {max} together", max = Amount::MAX)]
+    CurrencyFull(Currency),
+    #[error("this `request_id` was already used on this account, with another `{field}`")]
+    ChangedTransfer { field: &'static str },
+    #[error("the hold already exists, with another `{field}`")]
+    ChangedHold { field: &'static str },
+    #[error("the capture is more than the {held} held")]
+    CaptureTooLarge { held: Amount },
+    #[error("the account `{0}` holds less than its open holds; run `quittance audit`")]
+    HeldTooLittle(AccountId),
+}

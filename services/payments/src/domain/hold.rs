@@ -1,0 +1,164 @@
+//! Holds: their states, and the postings that each state stands for.
+
+use std::time::Duration;
+
+use quittance_formats::{AccountId, Amount, Currency, OperationId, Rail, Tenant, Timestamp};
+use quittance_runtime::working_set::Keyed;
+use serde::{Deserialize, Serialize};
+
+use super::{Cause, EntryKind, Leg, Posting, Step};
+
+pub type HoldKey = (Tenant, OperationId);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    pub payer: AccountId,
+    pub payee: AccountId,
+    pub amount: Amount,
+    pub currency: Currency,
+    pub rail: Rail,
+}
+
+impl Terms {
+    /// The first field in which `other` differs.
+    pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
+        let Self { payer, payee, amount, currency, rail } = other;
+        let fields = [
+            ("payer", self.payer == *payer),
+            ("payee", self.payee == *payee),
+            ("amount", self.amount == *amount),
+            ("currency", self.currency == *currency),
+            ("rail", self.rail == *rail),
+        ];
+        fields.into_iter().find_map(|(field, is_same)| (!is_same).then_some(field))
+    }
+}
+
+/// Every state but `Open` is final.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HoldState {
+    Open,
+    Captured(Amount),
+    Released,
+    Expired,
+    Refused(Refusal),
+}
+
+impl HoldState {
+    pub fn is_open(self) -> bool {
+        self == Self::Open
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refusal {
+    InsufficientFunds,
+    UnknownPayer,
+    UnknownPayee,
+    CurrencyMismatch,
+}
+
+/// The endings that can be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Capture(Amount),
+    Release,
+}
+
+impl From<Ending> for HoldState {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Capture(amount) => Self::Captured(amount),
+            Ending::Release => Self::Released,
+        }
+    }
+}
+
+/// A hold's state at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub state: HoldState,
+    /// Zero unless the hold is open.
+    pub remaining: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub tenant: Tenant,
+    pub id: OperationId,
+    /// A tombstone has none: it was released before it was placed.
+    pub terms: Option<Terms>,
+    pub state: HoldState,
+    pub created_at: Timestamp,
+    /// Absent if the hold was never open.
+    pub expires_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Hold {
+    pub(super) fn open((tenant, id): HoldKey, terms: Terms, lifetime: Duration, now: Timestamp) -> Self {
+        let (terms, expires_at) = (Some(terms), Some(now + lifetime));
+        Self { tenant, id, terms, state: HoldState::Open, created_at: now, expires_at, ended_at: None }
+    }
+
+    /// A hold that is never open: a prepayment, a refusal or a tombstone.
+    pub(super) fn ended(
+        (tenant, id): HoldKey,
+        terms: Option<Terms>,
+        state: HoldState,
+        now: Timestamp,
+    ) -> Self {
+        Self { tenant, id, terms, state, created_at: now, expires_at: None, ended_at: Some(now) }
+    }
+
+    /// When the hold expires, as long as it is open.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        self.expires_at.filter(|_| self.state.is_open())
+    }
+
+    pub fn standing(&self, now: Timestamp) -> Standing {
+        Standing { state: self.state, remaining: self.due_at().map_or(Duration::ZERO, |due| due.since(now)) }
+    }
+
+    /// What placing the hold does to the balances.
+    pub fn opening(&self) -> Option<Posting> {
+        let Terms { payer, payee, amount, rail, .. } = self.terms.as_ref()?;
+        let (kind, legs) = match (self.state, rail) {
+            (HoldState::Refused(_), _) => return None,
+            (_, Rail::ReversibleHold) => {
+                (EntryKind::Hold, vec![Leg::new(payer, -amount.units(), amount.units())])
+            }
+            (_, Rail::PrepaidFinal) => {
+                (EntryKind::Prepayment, vec![Leg::debit(payer, *amount), Leg::credit(payee, *amount)])
+            }
+        };
+        Some(self.posting(Step::Opening, kind, self.created_at, legs))
+    }
+
+    /// What ending the hold does to the balances.
+    pub fn ending(&self) -> Option<Posting> {
+        let terms = self.terms.as_ref().filter(|terms| terms.rail == Rail::ReversibleHold)?;
+        let (kind, paid) = match self.state {
+            HoldState::Open | HoldState::Refused(_) => return None,
+            HoldState::Captured(paid) => (EntryKind::Capture, paid),
+            HoldState::Released => (EntryKind::Release, Amount::ZERO),
+            HoldState::Expired => (EntryKind::Expiry, Amount::ZERO),
+        };
+        let held = terms.amount.units();
+        let freed = Leg::new(&terms.payer, held - paid.units(), -held);
+        let legs = if paid.is_zero() { vec![freed] } else { vec![freed, Leg::credit(&terms.payee, paid)] };
+        Some(self.posting(Step::Ending, kind, self.ended_at?, legs))
+    }
+
+    fn posting(&self, step: Step, kind: EntryKind, at: Timestamp, legs: Vec<Leg>) -> Posting {
+        Posting { source: self.id.derive(), step, cause: Cause { kind, at, requested: None }, legs }
+    }
+}
+
+impl Keyed for Hold {
+    type Key = HoldKey;
+
+    fn key(&self) -> HoldKey {
+        (self.tenant.clone(), self.id)
+    }
+}

@@ -1,0 +1,199 @@
+//! The rules: what each command does to the rows in hand.
+
+use std::time::Duration;
+
+use quittance_formats::{AccountId, Currency, Rail, Tenant, Timestamp};
+use quittance_runtime::working_set::WorkingSet;
+
+use super::{
+    Account, AccountKey, Command, Ending, Entry, Error, Hold, HoldKey, HoldState, Outcome, Posting, Refusal,
+    Terms, Transfer, TransferOrder,
+};
+
+/// The rows that a batch of commands needs. One that is missing here is taken not to exist.
+#[derive(Default)]
+pub struct Ledger {
+    pub accounts: WorkingSet<Account>,
+    pub holds: WorkingSet<Hold>,
+    pub transfers: WorkingSet<Transfer>,
+    /// The entries that were written, in order. No rule reads an older one.
+    pub entries: Vec<Entry>,
+}
+
+impl Ledger {
+    pub fn apply(&mut self, command: &Command, now: Timestamp) -> Outcome {
+        self.try_apply(command, now).unwrap_or_else(Outcome::Error)
+    }
+
+    fn try_apply(&mut self, command: &Command, now: Timestamp) -> Result<Outcome, Error> {
+        // Whoever comes late finds the hold expired, whether or not the sweep got there first.
+        if let Some(key) = command.hold_key() {
+            self.expire_if_due(key, now)?;
+        }
+        match command {
+            Command::CreateAccount { key, currency } => {
+                self.create_account(key, currency, now).map(Outcome::Account)
+            }
+            Command::Transfer(order) => self.transfer(order, now).map(Outcome::Entry),
+            Command::Hold { key, terms, lifetime } => {
+                self.place(key, terms, *lifetime, now)?;
+                Ok(Outcome::Standing(self.hold(key)?.standing(now)))
+            }
+            Command::Settle { key, ending } => {
+                self.settle(key, *ending, now)?;
+                let standing = self.hold(key)?.standing(now);
+                let is_as_asked = standing.state == HoldState::from(*ending);
+                Ok(if is_as_asked { Outcome::Standing(standing) } else { Outcome::Conflict(standing) })
+            }
+            Command::Expire(key) => Ok(Outcome::Standing(self.hold(key)?.standing(now))),
+        }
+    }
+
+    fn create_account(
+        &mut self,
+        key: &AccountKey,
+        currency: &Currency,
+        now: Timestamp,
+    ) -> Result<Account, Error> {
+        let (tenant, id) = key;
+        if id.is_clearing() {
+            return Err(Error::ClearingAccount(id.clone()));
+        }
+        if self.accounts.get(key).is_none() {
+            self.accounts.put(Account::open(key.clone(), currency.clone(), now));
+            let clearing = (tenant.clone(), AccountId::clearing(currency));
+            if self.accounts.get(&clearing).is_none() {
+                self.accounts.put(Account::open(clearing, currency.clone(), now));
+            }
+        }
+        self.user_account(tenant, id, currency).cloned()
+    }
+
+    fn transfer(&mut self, order: &TransferOrder, now: Timestamp) -> Result<Entry, Error> {
+        if let Some(first) = self.transfers.get(&order.key()) {
+            return match (first.direction == order.direction, first.amount == order.amount) {
+                (false, _) => Err(Error::ChangedTransfer { field: "direction" }),
+                (_, false) => Err(Error::ChangedTransfer { field: "amount" }),
+                (true, true) => Ok(first.entry.clone()),
+            };
+        }
+        if order.amount.is_zero() {
+            return Err(Error::ZeroAmount);
+        }
+        self.user_account(&order.tenant, &order.account, &order.currency)?;
+        let own_leg = self.entries.len();
+        self.post(&order.tenant, &order.posting(now))?;
+        let entry = self.entries[own_leg].clone();
+        self.transfers.put(Transfer {
+            request_id: order.requested.request_id.clone(),
+            direction: order.direction,
+            amount: order.amount,
+            entry: entry.clone(),
+        });
+        Ok(entry)
+    }
+
+    fn place(
+        &mut self,
+        key: &HoldKey,
+        terms: &Terms,
+        lifetime: Duration,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        if let Some(first) = self.holds.get(key) {
+            let changed = first.terms.as_ref().and_then(|first| first.difference(terms));
+            return changed.map_or(Ok(()), |field| Err(Error::ChangedHold { field }));
+        }
+        if terms.amount.is_zero() {
+            return Err(Error::ZeroAmount);
+        }
+        let ended = |state| Hold::ended(key.clone(), Some(terms.clone()), state, now);
+        let hold = match (self.vet(&key.0, terms), terms.rail) {
+            // A refusal is stored, so that a stale repeat cannot succeed once the money has come.
+            (Err(refusal), _) => ended(HoldState::Refused(refusal)),
+            (Ok(()), Rail::PrepaidFinal) => ended(HoldState::Captured(terms.amount)),
+            (Ok(()), Rail::ReversibleHold) => Hold::open(key.clone(), terms.clone(), lifetime, now),
+        };
+        self.put_hold(hold.opening(), hold)
+    }
+
+    fn vet(&self, tenant: &Tenant, terms: &Terms) -> Result<(), Refusal> {
+        let party = |id, unknown| {
+            self.user_account(tenant, id, &terms.currency).map_err(|error| match error {
+                Error::OtherCurrency { .. } => Refusal::CurrencyMismatch,
+                _ => unknown,
+            })
+        };
+        let payer = party(&terms.payer, Refusal::UnknownPayer)?;
+        party(&terms.payee, Refusal::UnknownPayee)?;
+        if payer.balances.available < terms.amount.units() { Err(Refusal::InsufficientFunds) } else { Ok(()) }
+    }
+
+    fn settle(&mut self, key: &HoldKey, ending: Ending, now: Timestamp) -> Result<(), Error> {
+        match (self.holds.get(key), ending) {
+            (None, Ending::Capture(_)) => Err(Error::UnknownHold(key.1)),
+            // The Hold may still be on its way. This tombstone will turn it away.
+            (None, Ending::Release) => {
+                self.put_hold(None, Hold::ended(key.clone(), None, HoldState::Released, now))
+            }
+            (Some(hold), _) if !hold.state.is_open() => Ok(()),
+            (Some(Hold { terms: Some(terms), .. }), Ending::Capture(amount)) if amount > terms.amount => {
+                Err(Error::CaptureTooLarge { held: terms.amount })
+            }
+            (Some(hold), _) => self.end(hold.clone(), ending.into(), now),
+        }
+    }
+
+    fn expire_if_due(&mut self, key: &HoldKey, now: Timestamp) -> Result<(), Error> {
+        let due = self.holds.get(key).filter(|hold| hold.due_at().is_some_and(|due_at| due_at <= now));
+        due.cloned().map_or(Ok(()), |hold| self.end(hold, HoldState::Expired, now))
+    }
+
+    fn end(&mut self, open: Hold, state: HoldState, now: Timestamp) -> Result<(), Error> {
+        let hold = Hold { state, ended_at: Some(now), ..open };
+        self.put_hold(hold.ending(), hold)
+    }
+
+    /// Stores a hold's new state together with the posting that it stands for, or neither.
+    fn put_hold(&mut self, posting: Option<Posting>, hold: Hold) -> Result<(), Error> {
+        if let Some(posting) = posting {
+            self.post(&hold.tenant, &posting)?;
+        }
+        self.holds.put(hold);
+        Ok(())
+    }
+
+    /// Writes every leg, or none.
+    fn post(&mut self, tenant: &Tenant, posting: &Posting) -> Result<(), Error> {
+        for (index, leg) in posting.legs.iter().enumerate() {
+            // A payer may be its own payee, so one account can have several legs.
+            let earlier = posting.legs[..index].iter().filter(|earlier| earlier.account == leg.account);
+            let change = earlier.fold(leg.change, |sum, earlier| sum + earlier.change);
+            self.account(tenant, &leg.account)?.check(change)?;
+        }
+        for (id, leg) in posting.numbered_legs() {
+            let account = self.accounts.get_mut(&(tenant.clone(), leg.account.clone()));
+            self.entries.extend(account.map(|account| account.record(id, leg.change, posting.cause.clone())));
+        }
+        Ok(())
+    }
+
+    fn hold(&self, key: &HoldKey) -> Result<&Hold, Error> {
+        self.holds.get(key).ok_or(Error::UnknownHold(key.1))
+    }
+
+    fn account(&self, tenant: &Tenant, id: &AccountId) -> Result<&Account, Error> {
+        self.accounts.get(&(tenant.clone(), id.clone())).ok_or_else(|| Error::UnknownAccount(id.clone()))
+    }
+
+    /// An account that users may move `currency` into and out of.
+    fn user_account(&self, tenant: &Tenant, id: &AccountId, currency: &Currency) -> Result<&Account, Error> {
+        if id.is_clearing() {
+            return Err(Error::ClearingAccount(id.clone()));
+        }
+        match self.account(tenant, id)? {
+            account if account.currency == *currency => Ok(account),
+            account => Err(Error::OtherCurrency { account: id.clone(), currency: account.currency.clone() }),
+        }
+    }
+}

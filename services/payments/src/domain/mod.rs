@@ -1,0 +1,20 @@
+//! Every rule about money. Nothing here does I/O or reads a clock.
+//!
+//! A store loads the rows that its [`Command`]s name into a [`Ledger`], applies the commands in order,
+//! and saves what changed.
+
+mod account;
+mod command;
+mod entry;
+mod error;
+mod hold;
+mod ledger;
+mod transfer;
+
+pub use account::{Account, AccountKey, Balances};
+pub use command::{Command, Outcome};
+pub use entry::{Cause, Entry, EntryId, EntryKind, Leg, Posting, Requested, SourceId, Step};
+pub use error::Error;
+pub use hold::{Ending, Hold, HoldKey, HoldState, Refusal, Standing, Terms};
+pub use ledger::Ledger;
+pub use transfer::{Direction, Transfer, TransferKey, TransferOrder};

@@ -1,0 +1,46 @@
+//! The rows of accounts, and of their deposits and withdrawals.
+
+use quittance_formats::{AccountId, Currency, Tenant};
+use quittance_runtime::{
+    db::{Columns, Database, DbError, Query, Record, Table},
+    page::Page,
+};
+
+use crate::domain::{Account, Transfer};
+
+impl Record for Account {
+    const TABLE: Table = Table {
+        name: "accounts",
+        key: &["tenant", "account_id"],
+        fixed: &["currency"],
+        mutable: &["available", "held", "body"],
+    };
+
+    fn columns(&self) -> impl Columns {
+        (&self.currency, self.balances.available, self.balances.held)
+    }
+}
+
+impl Record for Transfer {
+    const TABLE: Table = Table {
+        name: "transfers",
+        key: &["tenant", "account_id", "request_id"],
+        fixed: &["body"],
+        mutable: &[],
+    };
+}
+
+pub async fn list_accounts(
+    database: &Database,
+    tenant: &Tenant,
+    currency: Option<&Currency>,
+    page: &Page<AccountId>,
+) -> Result<Vec<Account>, DbError> {
+    let query = Query::new("SELECT body FROM accounts WHERE tenant = ?")
+        .bind(tenant)
+        .and("currency = ?", currency)
+        .and("account_id > ?", page.after.as_ref())
+        .then("ORDER BY account_id LIMIT ?")
+        .bind(page.limit());
+    database.records(query).await
+}
