@@ -107,7 +107,8 @@ impl Process {
     fn start(&self, service: Service, host: Host) -> anyhow::Result<BoxFuture<'static, anyhow::Result<()>>> {
         let location = self.settings.location();
         Ok(match service {
-            Service::Admission | Service::Payments => anyhow::bail!("{service} is not in this build"),
+            Service::Admission => anyhow::bail!("{service} is not in this build"),
+            Service::Payments => async move { quittance_payments::serve(host, &location).await }.boxed(),
             Service::Verification => {
                 let settings = self.settings.verification.clone();
                 async move { quittance_verification::serve(host, &location, settings).await }.boxed()
