@@ -8,6 +8,7 @@ use crate::problem::Problem;
 
 const DEFAULT_SIZE: u16 = 100;
 const MAX_SIZE: u16 = 1000;
+const FULL_BYTES: usize = 2 << 20;
 
 /// A request for one page of a list that is ordered by `Cursor`.
 pub struct Page<Cursor> {
@@ -39,6 +40,17 @@ impl<Cursor: Serialize + DeserializeOwned> Page<Cursor> {
     /// How many rows to ask for: one more than fit, which tells whether another page follows.
     pub fn limit(&self) -> i64 {
         i64::from(self.size) + 1
+    }
+
+    /// Ends a page of large rows early, so that it fits the 4 MiB that gRPC clients accept by default.
+    pub fn fitting<Row>(self, rows: &[Row], bytes: impl Fn(&Row) -> usize) -> Self {
+        let mut total = 0;
+        let full_at = rows.iter().position(|row| {
+            total += bytes(row);
+            total >= FULL_BYTES
+        });
+        let size = full_at.and_then(|last| u16::try_from(last + 1).ok());
+        Self { size: size.map_or(self.size, |size| size.min(self.size)), ..self }
     }
 
     /// Cuts `rows` down to the page, and returns its `next_page_token`.

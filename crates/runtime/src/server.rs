@@ -28,8 +28,9 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A client with more calls than this on one connection queues them at its own end.
 const MAX_STREAMS: u32 = 8192;
 
-const PUBLIC_PATHS: [&str; 3] =
-    ["/grpc.health.", "/grpc.reflection.", "/quittance.signer.v1.SignerService/GetKeys"];
+/// The pages of runs authenticate for themselves, since some are public.
+const PUBLIC_PATHS: [&str; 4] =
+    ["/grpc.health.", "/grpc.reflection.", "/quittance.signer.v1.SignerService/GetKeys", "/verifications/"];
 
 /// What the process gives a service to run on.
 pub struct Host {
@@ -59,6 +60,22 @@ impl Host {
         S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
         S: NamedService + Clone + Send + Sync + 'static,
     {
+        self.serve_with_pages(service, None, health, drained).await
+    }
+
+    /// Like [`Host::serve`], and answers plain HTTP requests for `pages` on the same port.
+    pub async fn serve_with_pages<S>(
+        self,
+        service: S,
+        pages: Option<Routes>,
+        health: Health,
+        drained: impl Future<Output = ()>,
+    ) -> anyhow::Result<()>
+    where
+        S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send>,
+        S: NamedService + Clone + Send + Sync + 'static,
+    {
+        let has_pages = pages.is_some();
         let (reporter, health_service) = tonic_health::server::health_reporter();
         let reflection = || {
             [
@@ -73,13 +90,16 @@ impl Host {
             .with_service_name(S::NAME)
             .with_service_name("grpc.health.v1.Health")
         };
-        let routes = Routes::new(service)
+        let routes = pages
+            .unwrap_or_default()
+            .add_service(service)
             .add_service(health_service)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
 
         let closing = CancellationToken::new();
         let server = Server::builder()
+            .accept_http1(has_pages)
             .max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(1 << 20)
             .initial_connection_window_size(16 << 20)
