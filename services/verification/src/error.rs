@@ -1,5 +1,8 @@
 //! Everything that the service can refuse, and how the API reports it.
 
+use std::time::Duration;
+
+use quittance_runtime::batch::Lost;
 use quittance_runtime::db::DbError;
 use quittance_runtime::problem::Problem;
 use tonic::{Code, Status};
@@ -18,11 +21,38 @@ pub enum Error {
     Stage(#[from] Refusal),
     #[error("there is no {kind} {name}")]
     NotFound { kind: &'static str, name: String },
+    #[error("only {0} may do this")]
+    Forbidden(&'static str),
+    #[error("this belongs to a protected stage, and is withheld until label release")]
+    Sealed,
+    // The message may quote the folder, and travels in a header.
+    #[error("{0:.1000}")]
+    BadFolder(String),
+    #[error("conformance failed, so nothing was published: {}", .0.join(" | "))]
+    Nonconforming(Vec<String>),
+    #[error("this `request_id` was first used with a different `{0}`")]
+    ChangedRequest(&'static str),
+    #[error("this revision takes at most {0} submissions from each user")]
+    TooManySubmissions(u32),
+    #[error("the submission was withdrawn, and its artifacts are deleted")]
+    Withdrawn,
+    #[error("the run has not finished")]
+    Unfinished,
+    #[error("{what} is over the limit of {limit}")]
+    TooLarge { what: String, limit: String },
+    #[error("too many uploads are under way; try again")]
+    Overloaded,
 }
 
 impl Error {
     pub fn not_found(kind: &'static str, name: impl ToString) -> Self {
         Self::NotFound { kind, name: name.to_string() }
+    }
+}
+
+impl From<Lost> for Error {
+    fn from(lost: Lost) -> Self {
+        Self::Database(lost.into())
     }
 }
 
@@ -36,6 +66,22 @@ impl From<Error> for Problem {
             Error::Stage(Refusal::StageNotOpen) => problem(Code::FailedPrecondition, "STAGE_NOT_OPEN"),
             Error::Stage(Refusal::AlreadyAnswered) => problem(Code::AlreadyExists, "ALREADY_ANSWERED"),
             Error::NotFound { kind, .. } => problem(Code::NotFound, "NOT_FOUND").with("kind", kind),
+            Error::Forbidden(_) => problem(Code::PermissionDenied, "FORBIDDEN"),
+            Error::Sealed => problem(Code::PermissionDenied, "SEALED"),
+            Error::BadFolder(_) => problem(Code::InvalidArgument, "INVALID_PROBLEM"),
+            Error::Nonconforming(_) => problem(Code::FailedPrecondition, "CONFORMANCE_FAILED"),
+            Error::ChangedRequest(field) => {
+                problem(Code::AlreadyExists, "REQUEST_CHANGED").with("field", field)
+            }
+            Error::TooManySubmissions(limit) => {
+                problem(Code::FailedPrecondition, "TOO_MANY_SUBMISSIONS").with("limit", limit)
+            }
+            Error::Withdrawn => problem(Code::FailedPrecondition, "SUBMISSION_WITHDRAWN"),
+            Error::Unfinished => problem(Code::FailedPrecondition, "RUN_NOT_FINISHED"),
+            Error::TooLarge { limit, .. } => {
+                problem(Code::InvalidArgument, "REQUEST_TOO_LARGE").with("limit", limit)
+            }
+            Error::Overloaded => problem(Code::Unavailable, "OVERLOADED").retry_after(Duration::from_secs(1)),
         }
     }
 }

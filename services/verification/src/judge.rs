@@ -9,13 +9,14 @@ use bytes::Bytes;
 use moka::sync::Cache;
 use quittance_formats::Digest;
 
-use crate::domain::builtin::{Schema, check_digest};
+use crate::domain::builtin::check_digest;
 use crate::domain::contract::{Builtin, Scale, Terms, Verifier};
 use crate::domain::execution::{Files, Limits, Report};
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::folder::Candidate;
 use crate::domain::ids::Key;
 use crate::domain::problem::{Blob, Case};
+use crate::domain::schema::Schema;
 use crate::sandbox::{Program, Sandbox};
 
 const CACHED_MODULES: u64 = 128;
@@ -83,7 +84,7 @@ impl Compiler {
     ) -> Vec<String> {
         let key = &terms.stages[candidate.stage].key;
         let objections = match self.prepare(scope, &candidate.verifier, candidate.content_hash, blobs) {
-            Err(fault) => vec![format!("the module is refused: {fault}")],
+            Err(fault) => vec![format!("the module is refused: {fault:.400}")],
             Ok(judge) => {
                 let found = |case: &Case| judge.run(&fill(&case.input, blobs), terms.scale_of(key)).finding;
                 candidate.cases.iter().filter_map(|case| case.objection(&found(case))).collect()

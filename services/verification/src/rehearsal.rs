@@ -23,7 +23,7 @@ impl Rehearsal {
         let objections =
             objections.flat_map(|each| compiler.objections(SCOPE, &problem.terms, each, &problem.blobs));
         let objections: Vec<_> = objections.collect();
-        anyhow::ensure!(objections.is_empty(), "conformance failed:\n{}", objections.join("\n"));
+        anyhow::ensure!(objections.is_empty(), "conformance failed: {}", objections.join(" | "));
         Ok(Self { problem, compiler })
     }
 

@@ -1,29 +1,68 @@
 //! The state that the API, the pages and the workers share.
 
-use std::sync::OnceLock;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use quittance_formats::Digest;
 use quittance_runtime::db::Database;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::Settings;
+use crate::domain::run::{Progress, Run};
 use crate::domain::step::Host;
-use crate::store::Store;
+use crate::error::Result;
+use crate::judge::Compiler;
+use crate::pool::Pool;
+use crate::store::{Change, Store};
+use crate::watchers::Watchers;
+
+/// How many bytes all uploads together may hold in memory.
+const UPLOAD_BYTES: usize = 1 << 30;
 
 pub struct Service {
     pub store: Store,
     pub settings: Settings,
     pub host: Host,
+    pub compiler: Arc<Compiler>,
+    pub pool: Pool,
+    pub watchers: Watchers,
+    /// Rung when a run becomes ready, so that the workers need not poll for it.
+    pub ready: Notify,
+    pub upload_bytes: Semaphore,
 }
 
 impl Service {
-    pub async fn start(database: Database, settings: Settings) -> anyhow::Result<Self> {
+    pub async fn open(database: Database, settings: Settings) -> anyhow::Result<Self> {
         let image = tokio::task::spawn_blocking(runtime_image).await??;
+        let host = Host { image, backend: crate::sandbox::BACKEND };
+        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
-            store: Store::new(database),
+            store: Store::new(database, host, settings.lease),
+            host,
+            compiler: Arc::new(Compiler::new()?),
+            pool: Pool::start(settings.workers.unwrap_or(cores))?,
+            watchers: Watchers::default(),
+            ready: Notify::new(),
+            upload_bytes: Semaphore::new(UPLOAD_BYTES),
             settings,
-            host: Host { image, backend: crate::sandbox::BACKEND },
         })
+    }
+
+    /// Applies an event to a run, durably.
+    pub async fn change(&self, change: Change) -> Result<Run> {
+        let run = self.store.changes.submit(change).await??;
+        self.announce(&run);
+        Ok(run)
+    }
+
+    /// Tells whoever has something to do now that `run` is stored as it is.
+    pub fn announce(&self, run: &Run) {
+        match run.progress {
+            Progress::Ready => self.ready.notify_one(),
+            Progress::Finished(_) => self.watchers.announce(run),
+            Progress::Executing { .. } | Progress::Waiting { .. } => {}
+        }
     }
 }
 

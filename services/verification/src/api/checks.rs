@@ -8,25 +8,19 @@ use quittance_proto::verification::v1::{
     CheckItem, CheckRequest, CheckResponse, CheckResult, RunResult, Verdict,
 };
 use quittance_runtime::batch::Lost;
-use quittance_runtime::db::DbError;
 use quittance_runtime::problem::{Problem, required};
 
+use super::upload::digesting;
 use crate::domain::delivery::Delivery;
 use crate::domain::problem::Blob;
 use crate::error::Result;
 use crate::service::Service;
 use crate::store::Checked;
 
-/// Hashing more than this would hold up the other requests on an async thread.
-const INLINE_BYTES: usize = 1 << 20;
-
 pub async fn check(service: &Service, CheckRequest { items }: CheckRequest) -> Result<CheckResponse> {
     let (image, bytes) = (service.host.image, items.iter().map(|item| item.output.len()).sum::<usize>());
-    let examine_all = move || items.iter().map(|item| examine(item, image)).collect::<Vec<_>>();
-    let examined = match bytes {
-        ..INLINE_BYTES => examine_all(),
-        _ => tokio::task::spawn_blocking(examine_all).await.map_err(|_| DbError::from(Lost))?,
-    };
+    let examined =
+        digesting(bytes, move || items.iter().map(|item| examine(item, image)).collect::<Vec<_>>()).await?;
 
     let mut checks = Vec::with_capacity(examined.len());
     let verdicts = examined.into_iter().map(|checked| {
@@ -83,7 +77,7 @@ mod tests {
     async fn an_operation_keeps_its_first_verdict_and_a_bad_item_fails_alone() {
         let folder = tempfile::tempdir().unwrap();
         let database = Database::open(&Location::Sqlite(folder.path().into()), &SCHEMA).await.unwrap();
-        let service = Service::start(database, Default::default()).await.unwrap();
+        let service = Service::open(database, Default::default()).await.unwrap();
         let operation = OperationId::generate();
         let item = |tenant: &str, output: &'static str| CheckItem {
             tenant: tenant.into(),

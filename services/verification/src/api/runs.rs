@@ -1,46 +1,107 @@
-//! Reading runs.
+//! Reading runs and their logs, and what can be done about a finished one.
 
+use std::time::Duration;
+
+use quittance_formats::RunId;
 use quittance_proto::verification::v1 as api;
 use quittance_runtime::access::{Caller, Role};
+use quittance_runtime::now;
 use quittance_runtime::page::Page;
 use quittance_runtime::problem::{Problem, checked, optional, required};
 
-use super::convert;
-use crate::domain::project;
-use crate::domain::run::Status;
+use super::{Call, convert};
+use crate::domain::ids::Key;
+use crate::domain::run::{MAX_REVOCATION_CHARS, Redaction, RedactionReason, Revocation, Status, Trigger};
 use crate::error::{Error, Result};
-use crate::service::Service;
-use crate::store::{Filter, Sight, Source};
+use crate::store::{Filter, Source};
 
-pub async fn get(
-    service: &Service,
-    caller: Caller,
-    request: api::GetRunRequest,
-) -> Result<api::GetRunResponse> {
-    let id = required("run_id", &request.run_id)?;
-    let only = caller.limited_to().filter(|_| !caller.has(Role::Admission));
-    let record = service.store.delivery(&caller.tenant()?, id).await?;
-    let record = record.filter(|record| only.is_none_or(|user| user == record.run.attempt.user));
-    Ok(api::GetRunResponse {
-        run: project(&record.ok_or_else(|| Error::not_found("run", id))?, None).to_json(),
-    })
-}
+impl Call<'_> {
+    pub(super) async fn get_run(&self, request: api::GetRunRequest) -> Result<api::GetRunResponse> {
+        Ok(api::GetRunResponse {
+            run: self.run_json(required("run_id", &request.run_id)?, convert::wait(request.wait)?).await?,
+        })
+    }
 
-pub async fn list(
-    service: &Service,
-    caller: Caller,
-    request: api::ListRunsRequest,
-) -> Result<api::ListRunsResponse> {
-    let filter = filter(&request, &caller)?;
-    let page = Page::read(request.page_size, &request.page_token, &filter)?;
-    let (tenant, only) = (caller.tenant()?, caller.limited_to().filter(|_| !caller.has(Role::Admission)));
-    let sight = Sight { tenant: &tenant, deliveries_of: only.as_ref(), released_by: None };
-    let mut records = service.store.list_runs(&sight, &filter, page.after, page.limit()).await?;
-    let next_page_token = page.finish(&mut records, |record| record.run.id);
-    let total_size =
-        if request.count { Some(service.store.count_runs(&sight, &filter).await?) } else { None };
-    let runs = records.iter().map(|record| project(record, None).to_json()).collect();
-    Ok(api::ListRunsResponse { runs, next_page_token, total_size })
+    /// The run once it has finished, or as it stands after `wait`.
+    pub(super) async fn run_json(&self, id: RunId, wait: Duration) -> Result<String> {
+        let watch = self.service.watchers.watch(id);
+        let view = self.service.view(&self.viewer, id).await?;
+        Ok(self.service.document(&self.service.finished(&self.viewer, watch, view, wait).await?).to_json())
+    }
+
+    pub(super) async fn list_runs(&self, request: api::ListRunsRequest) -> Result<api::ListRunsResponse> {
+        let (store, sight) = (&self.service.store, &self.viewer.sight);
+        let filter = filter(&request, &self.caller)?;
+        let page = Page::read(request.page_size, &request.page_token, &filter)?;
+        let mut runs = Vec::new();
+        for record in store.list_runs(sight, &filter, page.after, page.limit()).await? {
+            let document = self.service.document(&self.service.view_of(&self.viewer, record).await?);
+            runs.push((document.id, document.to_json()));
+        }
+        let next_page_token = page.fitting(&runs, |(_, run)| run.len()).finish(&mut runs, |(id, _)| *id);
+        let total_size = if request.count { Some(store.count_runs(sight, &filter).await?) } else { None };
+        Ok(api::ListRunsResponse {
+            runs: runs.into_iter().map(|(_, run)| run).collect(),
+            next_page_token,
+            total_size,
+        })
+    }
+
+    pub(super) async fn get_log(&self, request: api::GetLogRequest) -> Result<api::GetLogResponse> {
+        let (run, stage) = (required("run_id", &request.run_id)?, required("stage_key", &request.stage_key)?);
+        let (content, truncated) = self.service.log(&self.viewer, run, &stage).await?;
+        Ok(api::GetLogResponse { content, truncated })
+    }
+
+    pub(super) async fn rerun(&self, request: api::RerunRequest) -> Result<api::RerunResponse> {
+        let (tenant, store) = (self.viewer.tenant(), &self.service.store);
+        let (request_id, wait) = (required("request_id", &request.request_id)?, convert::wait(request.wait)?);
+        let submission = store.submission(tenant, required("submission_id", &request.submission_id)?).await?;
+        let revision = self.service.revision(&self.viewer, submission.attempt.revision_id).await?;
+        self.require_author_or_operator(Some(&revision))?;
+        let trigger = if self.is_author_of(&revision) && !request.manual {
+            Trigger::Rerun
+        } else {
+            self.caller.require(&[Role::Operator])?;
+            Trigger::Manual
+        };
+        let id = store.rerun(tenant, &revision, submission.id, &request_id, trigger).await?;
+        self.service.ready.notify_one();
+        Ok(api::RerunResponse { run: self.run_json(id, wait).await? })
+    }
+
+    pub(super) async fn revoke_run(&self, request: api::RevokeRunRequest) -> Result<api::RevokeRunResponse> {
+        let (id, revocation) = (required("run_id", &request.run_id)?, self.revocation(request.reason_md)?);
+        let view = self.service.view(&self.viewer, id).await?;
+        self.require_author_or_operator(view.revision.as_deref())?;
+        view.record.run.settled().ok_or(Error::Unfinished)?;
+        let source = if view.revision.is_some() { Source::Submission } else { Source::Delivery };
+        self.service.store.revoke_run(self.viewer.tenant(), source, id, &revocation).await?;
+        Ok(api::RevokeRunResponse { run: self.run_json(id, Duration::ZERO).await? })
+    }
+
+    pub(super) fn revocation(&self, reason_md: String) -> Result<Revocation> {
+        convert::check_text("reason_md", &reason_md, MAX_REVOCATION_CHARS)?;
+        Ok(Revocation { at: now(), by: self.caller.user(), reason_md })
+    }
+
+    pub(super) async fn redact_log(&self, request: api::RedactLogRequest) -> Result<api::RedactLogResponse> {
+        let (id, stage_key): (_, Key) =
+            (required("run_id", &request.run_id)?, required("stage_key", &request.stage_key)?);
+        let reason = match checked("reason", request.reason)? {
+            api::RedactionReason::Unspecified => return Err(Problem::missing("reason").into()),
+            api::RedactionReason::SecretMaterial => RedactionReason::SecretMaterial,
+            api::RedactionReason::PersonalData => RedactionReason::PersonalData,
+            api::RedactionReason::LegalRequirement => RedactionReason::LegalRequirement,
+        };
+        let view = self.service.view(&self.viewer, id).await?;
+        view.record.run.settled().ok_or(Error::Unfinished)?;
+        let log = view.unsealed(&stage_key)?.and_then(|stage| stage.sandboxed()?.log);
+        log.ok_or_else(|| Error::not_found("log of stage", &stage_key))?;
+        let redaction = Redaction { stage_key, at: now(), by: self.caller.user(), reason };
+        self.service.store.redact(self.viewer.tenant(), id, &redaction).await?;
+        Ok(api::RedactLogResponse { run: self.run_json(id, Duration::ZERO).await? })
+    }
 }
 
 fn filter(request: &api::ListRunsRequest, caller: &Caller) -> Result<Filter, Problem> {

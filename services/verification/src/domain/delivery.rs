@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::builtin::{compare_digests, explain_digests};
 use super::contract::Builtin;
 use super::finding::{Finding, Outcome};
-use super::ids::{ArtifactId, Key};
+use super::ids::Key;
 use super::problem::Blob;
 use super::run::{Mechanism, Progress, Run, Sandboxed, Settled, StageResult, Trigger};
 use super::step::BUILTIN_BACKEND;
@@ -45,12 +45,7 @@ impl Delivery {
     }
 
     pub fn to_run(&self, tenant: &Tenant, id: RunId) -> Run {
-        let artifact = |role, Blob { content_hash, size_bytes }| Artifact {
-            id: ArtifactId::named(format!("{id}/{role}")),
-            role: Key::fixed(role),
-            content_hash,
-            size_bytes,
-        };
+        let artifact = |role, blob| Artifact::new(id.derive(), Key::fixed(role), blob);
         let sandboxed = Sandboxed {
             exit_code: Some(0),
             duration_ms: Some(self.duration_ms),

@@ -131,13 +131,22 @@ pub struct Report {
     pub finding: Finding,
     pub exit_code: Option<i32>,
     pub duration: Option<Duration>,
+    /// A run keeps only the hash.
     pub evidence: Files,
+    pub evidence_hash: Option<Digest>,
     pub log: Log,
 }
 
 impl Report {
     pub fn new(finding: Finding, exit_code: Option<i32>) -> Self {
-        Self { finding, exit_code, duration: None, evidence: Files::new(), log: Log::default() }
+        Self {
+            finding,
+            exit_code,
+            duration: None,
+            evidence: Files::new(),
+            evidence_hash: None,
+            log: Log::default(),
+        }
     }
 
     pub fn failure(cause: &str) -> Self {
@@ -166,6 +175,7 @@ impl Report {
         };
         Self {
             duration: Some(execution.duration),
+            evidence_hash: tree_digest(&execution.evidence),
             evidence: execution.evidence,
             log: execution.log,
             ..report

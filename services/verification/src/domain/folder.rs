@@ -8,7 +8,7 @@ use quittance_formats::json::Canonical;
 use quittance_formats::{Digest, UserId};
 use serde_json::Value;
 
-use super::builtin::{EXPECTED_DIGEST_PATHS, Schema};
+use super::builtin::EXPECTED_DIGEST_PATHS;
 use super::contract::{
     Builtin, MAX_ROLES, MAX_STAGES, Method, Protocol, Requirements, RuleOwner, Source, Stage, Terms, Verifier,
 };
@@ -16,6 +16,7 @@ use super::execution::{Files, MAX_FILE_BYTES};
 use super::finding::Outcome;
 use super::manifest::{self, BuiltinName, MANIFEST, Manifest, ResultKind};
 use super::problem::{Blob, Case, Edition, Listing, PROTECTED, Sealing};
+use super::schema::Schema;
 use super::text;
 
 pub const STATEMENT: &str = "statement.md";
@@ -56,7 +57,13 @@ macro_rules! require {
     };
 }
 
+pub fn is_slug(slug: &str) -> bool {
+    (1..=80).contains(&slug.len())
+        && slug.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.'))
+}
+
 pub fn check_path(path: &str) -> Result<(), String> {
+    require!(path.len() <= 255, "the path that begins {path:.60} is longer than 255 bytes");
     let plain = |name: &str| {
         !matches!(name, "" | "." | "..") && !name.contains(|c: char| c == '\\' || c.is_control())
     };
@@ -64,7 +71,6 @@ pub fn check_path(path: &str) -> Result<(), String> {
         path.split('/').all(plain),
         "the path {path:?} must stay inside the folder, with `/` between its names"
     );
-    require!(path.len() <= 255, "the path {path:?} is longer than 255 bytes");
     Ok(())
 }
 
@@ -74,12 +80,7 @@ impl Problem {
         check_tree(&folder.listing)?;
         let Manifest { slug, public, max_submissions, contract, sealing } =
             Manifest::parse(folder.text_file(MANIFEST)?)?;
-        let slug_is_plain =
-            slug.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.'));
-        require!(
-            slug_is_plain && (1..=80).contains(&slug.len()),
-            "`slug` must be 1 to 80 lowercase letters, digits or any of `-_.`"
-        );
+        require!(is_slug(&slug), "`slug` must be 1 to 80 lowercase letters, digits or any of `-_.`");
         require!(max_submissions != Some(0), "`max_submissions` must be at least 1");
 
         let terms = folder.terms(&contract)?;

@@ -110,7 +110,10 @@ impl<'de> Deserialize<'de> for Moment {
 impl Manifest {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let text = text(bytes).ok_or_else(|| format!("{MANIFEST} is not UTF-8"))?;
-        toml::from_str(&text).map_err(|error| format!("{MANIFEST}: {}", error.to_string().trim_end()))
+        toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            format!("{MANIFEST}, line {}: {:.500}", before.split('\n').count(), error.message())
+        })
     }
 
     /// The modules and schemas that the stages name.

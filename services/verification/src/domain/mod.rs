@@ -14,6 +14,7 @@ pub mod projection;
 pub mod publication;
 pub mod review;
 pub mod run;
+pub mod schema;
 pub mod step;
 pub mod submission;
 pub mod verdict;

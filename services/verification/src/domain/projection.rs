@@ -29,8 +29,12 @@ impl Seal {
         Some(Self { policy, hides_results: policy.score_release_at.is_some_and(|release| now < release) })
     }
 
+    pub fn first_stage(&self) -> usize {
+        self.policy.from_stage
+    }
+
     pub fn covers(&self, stage: usize) -> bool {
-        stage >= self.policy.from_stage
+        stage >= self.first_stage()
     }
 
     /// The same for every run, whatever it found.

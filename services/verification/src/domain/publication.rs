@@ -6,14 +6,14 @@
 use quittance_formats::json::Canonical;
 use quittance_formats::{Digest, Timestamp, UserId};
 
-use super::contract::{Contract, Terms};
+use super::contract::{Contract, Terms, Verifier};
 use super::folder::{Candidate, Problem};
 use super::ids::RevisionId;
 use super::problem::{Edition, Implementation, Lineage, Revision};
 
 /// What has been published under a slug, as far as it bears on one folder.
 #[derive(Default)]
-pub struct Catalog {
+pub struct History {
     pub newest: Option<Revision>,
     pub contract_versions: u32,
     /// The contract with the folder's terms, and its implementations.
@@ -28,6 +28,18 @@ pub struct Publication {
     pub revision_is_new: bool,
     /// Each must pass its candidate's cases, which now include all that the stage ever had.
     pub additions: Vec<(Implementation, Candidate)>,
+}
+
+impl Publication {
+    /// The hashes of every file and module that it refers to.
+    pub fn hashes(&self) -> impl Iterator<Item = Digest> {
+        let candidates = self.additions.iter().map(|(_, candidate)| candidate);
+        let case_files =
+            candidates.clone().flat_map(|candidate| &candidate.cases).flat_map(|case| case.input.values());
+        let files = self.revision.edition.files.values().filter(|_| self.revision_is_new).chain(case_files);
+        let modules = candidates.filter(|candidate| matches!(candidate.verifier, Verifier::Module(_)));
+        files.map(|blob| blob.content_hash).chain(modules.map(|module| module.content_hash))
+    }
 }
 
 impl Terms {
@@ -45,19 +57,19 @@ impl Edition {
 /// `new_id` gives the digits of each id that is needed.
 pub fn plan(
     problem: &Problem,
-    catalog: &Catalog,
+    history: &History,
     author: UserId,
     now: Timestamp,
     mut new_id: impl FnMut() -> RevisionId,
 ) -> Result<Publication, String> {
-    let revision = catalog.revision.clone().unwrap_or_else(|| Revision {
+    let revision = history.revision.clone().unwrap_or_else(|| Revision {
         id: new_id(),
         slug: problem.slug.clone(),
-        number: catalog.newest.as_ref().map_or(1, |newest| newest.number + 1),
-        author: catalog.newest.as_ref().map_or(author, |newest| newest.author.clone()),
-        contract: catalog.contract.clone().unwrap_or_else(|| Contract {
+        number: history.newest.as_ref().map_or(1, |newest| newest.number + 1),
+        author: history.newest.as_ref().map_or(author, |newest| newest.author.clone()),
+        contract: history.contract.clone().unwrap_or_else(|| Contract {
             id: new_id().derive(),
-            version: catalog.contract_versions + 1,
+            version: history.contract_versions + 1,
             terms: problem.terms.clone(),
             created_at: now,
         }),
@@ -68,7 +80,7 @@ pub fn plan(
     let mut additions = Vec::new();
     for candidate in &problem.candidates {
         let key = &problem.terms.stages[candidate.stage].key;
-        let lineage = Lineage::of(key, &catalog.implementations);
+        let lineage = Lineage::of(key, &history.implementations);
         if lineage.has_revoked(candidate.content_hash) {
             return Err(format!("stage `{key}`: this very verifier was revoked; publish a corrected one"));
         }
@@ -98,5 +110,5 @@ pub fn plan(
         };
         additions.push((implementation, Candidate { cases, ..candidate.clone() }));
     }
-    Ok(Publication { revision, revision_is_new: catalog.revision.is_none(), additions })
+    Ok(Publication { revision, revision_is_new: history.revision.is_none(), additions })
 }

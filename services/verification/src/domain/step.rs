@@ -6,7 +6,7 @@ use quittance_formats::{Digest, RunId, Timestamp, UserId};
 
 use super::Refusal;
 use super::contract::{Contract, Method, Terms, Verifier};
-use super::execution::{Report, tree_digest};
+use super::execution::Report;
 use super::finding::{Finding, Outcome};
 use super::ids::{ImplementationId, Key, ProcessId};
 use super::problem::{Blob, Implementation, Lineage};
@@ -40,6 +40,13 @@ pub struct Context<'a> {
 pub struct Attestation {
     pub attested: Attested,
     pub finding: Finding,
+}
+
+/// Names one execution of one stage. Every claim makes another, so a worker that lost its lease can write nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    stage: usize,
+    lost: u8,
 }
 
 pub fn withdrawn() -> Finding {
@@ -88,7 +95,14 @@ impl Run {
         }
     }
 
-    /// Moves a run that is due. If it is then `Executing`, the caller must execute its last stage.
+    pub fn lease(&self) -> Option<Lease> {
+        match self.progress {
+            Progress::Executing { lost_leases } => Some(Lease { stage: self.reached, lost: lost_leases }),
+            _ => None,
+        }
+    }
+
+    /// Moves a run that is due. If it then has a lease, the caller must execute its last stage.
     pub fn advance(&mut self, context: Context, host: Host, is_withdrawn: bool) {
         match self.progress {
             Progress::Ready => self.begin_stage(context, host, is_withdrawn),
@@ -121,44 +135,49 @@ impl Run {
             let log = &report.log;
             sandboxed.exit_code = report.exit_code;
             sandboxed.duration_ms = report.duration.and_then(|duration| duration.as_millis().try_into().ok());
-            sandboxed.evidence_hash = tree_digest(&report.evidence);
+            sandboxed.evidence_hash = report.evidence_hash;
             sandboxed.log =
                 (!log.is_silent()).then(|| Captured { blob: Blob::of(&log.bytes), truncated: log.truncated });
             self.settle(context, report.finding.clone());
         }
     }
 
-    /// Records a reviewer's one response. Repeating it changes nothing.
+    /// Records a reviewer's one response. A repeat changes nothing, and returns false.
     pub fn respond(
         &mut self,
         context: Context,
         stage: &Key,
         reviewer: UserId,
         opinion: Opinion,
-    ) -> Result<(), Refusal> {
+    ) -> Result<bool, Refusal> {
         let process = self.stage(stage).and_then(StageResult::review);
         let process =
             process.filter(|process| process.assigned.contains(&reviewer)).ok_or(Refusal::NotAssigned)?;
         if let Some(first) = process.response(&reviewer) {
-            return if first.opinion == opinion { Ok(()) } else { Err(Refusal::AlreadyAnswered) };
+            return if first.opinion == opinion { Ok(false) } else { Err(Refusal::AlreadyAnswered) };
         }
         self.waiting_at(context, stage)?;
         if let Some(StageResult { mechanism: Mechanism::Review(process), .. }) = self.stages.last_mut() {
             process.responses.push(Response { reviewer, opinion, at: context.now });
         }
         self.reduce(context, false);
-        Ok(())
+        Ok(true)
     }
 
-    /// Records the one attestation of an external stage. Repeating it changes nothing.
-    pub fn attest(&mut self, context: Context, stage: &Key, attestation: Attestation) -> Result<(), Refusal> {
+    /// Records the one attestation of an external stage. A repeat changes nothing, and returns false.
+    pub fn attest(
+        &mut self,
+        context: Context,
+        stage: &Key,
+        attestation: Attestation,
+    ) -> Result<bool, Refusal> {
         let Attestation { attested, finding } = attestation;
         let attester = attested.by.clone();
         let mechanism = Mechanism::External(attested);
         if let Some(first) = self.stage(stage) {
             let same_finding = first.settled.as_ref().is_some_and(|settled| settled.finding == finding);
             return if same_finding && first.mechanism == mechanism {
-                Ok(())
+                Ok(false)
             } else {
                 Err(Refusal::AlreadyAnswered)
             };
@@ -169,7 +188,7 @@ impl Run {
         }
         self.stages.push(StageResult { key: stage.clone(), mechanism, started_at, settled: None });
         self.settle(context, finding);
-        Ok(())
+        Ok(true)
     }
 
     fn begin_stage(&mut self, context: Context, host: Host, is_withdrawn: bool) {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::contract::Requirements;
 use super::execution::Files;
 use super::ids::{ArtifactId, AttemptId, Key, RevisionId, SubmissionId};
+use super::problem::Blob;
 
 pub const MAX_SUMMARY_BYTES: usize = 256 << 10;
 
@@ -57,6 +58,15 @@ pub struct Artifact {
     pub size_bytes: u64,
 }
 
+impl Artifact {
+    /// Its id begins as the submission's does, and so sorts by time too.
+    pub fn new(submission: SubmissionId, role: Key, Blob { content_hash, size_bytes }: Blob) -> Self {
+        let mut id = *ArtifactId::named(format!("{submission}/{role}")).as_bytes();
+        id[..6].copy_from_slice(&submission.as_bytes()[..6]);
+        Self { id: ArtifactId::from_bytes(id), role, content_hash, size_bytes }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Submission {
     pub id: SubmissionId,
@@ -69,6 +79,14 @@ pub struct Submission {
 }
 
 impl Submission {
+    /// Hashes the artifacts, which takes a while if they are large.
+    pub fn new(id: SubmissionId, attempt: Attempt, answer: &Answer, now: Timestamp) -> Self {
+        let artifacts =
+            answer.artifacts.iter().map(|(role, bytes)| Artifact::new(id, role.clone(), Blob::of(bytes)));
+        let summary_md = answer.summary_md.clone();
+        Self { id, attempt, summary_md, artifacts: artifacts.collect(), created_at: now, withdrawn_at: None }
+    }
+
     /// The run that starts with the submission.
     pub fn first_run(&self) -> RunId {
         self.id.derive()

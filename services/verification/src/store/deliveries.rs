@@ -16,7 +16,7 @@ const DELIVERIES: Table = Table {
     mutable: &[],
 };
 
-pub struct Deliveries;
+pub struct Checks;
 
 pub struct Checked {
     pub tenant: Tenant,
@@ -24,7 +24,7 @@ pub struct Checked {
     pub delivery: Delivery,
 }
 
-impl Store for Deliveries {
+impl Store for Checks {
     type Command = Checked;
     /// The delivery that was there first, if this one is a repeat.
     type Outcome = Option<Delivery>;

@@ -1,29 +1,55 @@
 //! Storage. SQL holds constraints and filters; every rule is the domain's.
 
+mod amendments;
+mod catalog;
 mod deliveries;
+mod queue;
 mod reads;
+mod rows;
+mod submissions;
+
+use std::time::Duration;
 
 use quittance_runtime::db::{Database, Schema};
 use quittance_runtime::text_column;
 use quittance_runtime::writer::{self, Writer};
 
+use self::catalog::Catalog;
 pub use self::deliveries::Checked;
-use self::deliveries::Deliveries;
-pub use self::reads::{Filter, Sight, Source};
+use self::deliveries::Checks;
+pub use self::queue::{Change, Event, Job};
+use self::queue::{Changes, Claims};
+pub use self::reads::{Deliveries, Filter, Sight, Source};
+use self::submissions::Submissions;
+pub use self::submissions::{NewSubmission, SubmissionFilter, Submitted};
 use crate::domain::Outcome;
 use crate::domain::ids::Key;
+use crate::domain::step::Host;
 
 pub const SCHEMA: Schema = Schema { service: "verification", migrations: &[include_str!("schema.sql")] };
 
 text_column!(Key, Outcome);
 
+/// Frequent writes share their commits, each kind in a queue of its own. Rare ones are methods.
 pub struct Store {
     database: Database,
-    pub deliveries: Writer<Deliveries>,
+    pub catalog: Catalog,
+    pub deliveries: Writer<Checks>,
+    pub submissions: Writer<Submissions>,
+    pub claims: Writer<Claims>,
+    pub changes: Writer<Changes>,
 }
 
 impl Store {
-    pub fn new(database: Database) -> Self {
-        Self { deliveries: writer::spawn(database.clone(), Deliveries), database }
+    pub fn new(database: Database, host: Host, lease: Duration) -> Self {
+        let catalog = Catalog::new(database.clone());
+        Self {
+            deliveries: writer::spawn(database.clone(), Checks),
+            submissions: writer::spawn(database.clone(), Submissions),
+            claims: writer::spawn(database.clone(), Claims { catalog: catalog.clone(), host, lease }),
+            changes: writer::spawn(database.clone(), Changes { lease }),
+            catalog,
+            database,
+        }
     }
 }

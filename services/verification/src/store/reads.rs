@@ -4,15 +4,14 @@ use quittance_formats::{RunId, Tenant, Timestamp, UserId};
 use quittance_runtime::db::{Body, DbError, Query};
 
 use super::Store;
+use super::rows::{RECORD, containing, record, sortable};
 use crate::domain::Outcome;
 use crate::domain::delivery::{Delivery, builtin_id};
 use crate::domain::ids::{ImplementationId, Key, RevisionId, SubmissionId};
-use crate::domain::run::{Record, Revocation, Run, Status};
+use crate::domain::run::{Record, Revocation, Status};
 
-pub(super) type RunRow = (Body<Run>, Option<Body<Revocation>>, String);
 type DeliveryRow = (RunId, Body<Delivery>, Option<Body<Revocation>>);
 
-const RUNS: &str = "SELECT body, revocation, redactions FROM runs";
 const DELIVERIES: &str = "SELECT id, body, revocation FROM deliveries";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -36,23 +35,31 @@ pub struct Filter {
 }
 
 /// What a reader may see, in the terms that SQL needs.
-pub struct Sight<'a> {
-    pub tenant: &'a Tenant,
-    /// Only this user's deliveries.
-    pub deliveries_of: Option<&'a UserId>,
+pub struct Sight {
+    pub tenant: Tenant,
+    pub deliveries: Deliveries,
+    pub submissions: bool,
     /// Only results that are released by this time.
     pub released_by: Option<Timestamp>,
 }
 
-impl Store {
-    pub async fn delivery(&self, tenant: &Tenant, id: RunId) -> Result<Option<Record>, DbError> {
-        let query = Query::new(DELIVERIES).then("WHERE tenant = ? AND id = ?").bind(tenant).bind(id);
-        Ok(self.database.fetch_optional(query).await?.map(|row| delivery_record(tenant, row)))
-    }
+pub enum Deliveries {
+    All,
+    Of(UserId),
+    None,
+}
 
-    pub async fn run(&self, tenant: &Tenant, id: RunId) -> Result<Option<Record>, DbError> {
-        let query = Query::new(RUNS).then("WHERE tenant = ? AND id = ?").bind(tenant).bind(id);
-        self.database.fetch_optional(query).await?.map(run_record).transpose()
+impl Store {
+    pub async fn find_run(&self, sight: &Sight, id: RunId) -> Result<Option<Record>, DbError> {
+        let any = Filter::default();
+        if let Some(query) = any.on_runs(RECORD, sight)
+            && let Some(row) = self.database.fetch_optional(query.and("id = ?", Some(id))).await?
+        {
+            return record(row).map(Some);
+        }
+        let Some(query) = any.on_deliveries(DELIVERIES, sight) else { return Ok(None) };
+        let row = self.database.fetch_optional(query.and("id = ?", Some(id))).await?;
+        Ok(row.map(|row| delivery_record(&sight.tenant, row)))
     }
 
     /// The tenant of a run on a public problem.
@@ -63,9 +70,9 @@ impl Store {
 
     pub async fn runs_of(&self, tenant: &Tenant, submission: SubmissionId) -> Result<Vec<Record>, DbError> {
         let query =
-            Query::new(RUNS).then("WHERE tenant = ? AND submission_id = ?").bind(tenant).bind(submission);
+            Query::new(RECORD).then("WHERE tenant = ? AND submission_id = ?").bind(tenant).bind(submission);
         let mut records =
-            self.database.fetch(query).await?.into_iter().map(run_record).collect::<Result<Vec<_>, _>>()?;
+            self.database.fetch(query).await?.into_iter().map(record).collect::<Result<Vec<_>, _>>()?;
         records.sort_by_key(|record| (record.run.created_at, record.run.id));
         Ok(records)
     }
@@ -73,7 +80,7 @@ impl Store {
     /// Up to `limit` runs with ids below `before`, newest first.
     pub async fn list_runs(
         &self,
-        sight: &Sight<'_>,
+        sight: &Sight,
         filter: &Filter,
         before: Option<RunId>,
         limit: i64,
@@ -82,18 +89,18 @@ impl Store {
         let mut records = Vec::new();
         if let Some(query) = filter.on_deliveries(DELIVERIES, sight) {
             let rows = self.database.fetch(page(query)).await?;
-            records.extend(rows.into_iter().map(|row| delivery_record(sight.tenant, row)));
+            records.extend(rows.into_iter().map(|row| delivery_record(&sight.tenant, row)));
         }
-        if let Some(query) = filter.on_runs(RUNS, sight) {
+        if let Some(query) = filter.on_runs(RECORD, sight) {
             for row in self.database.fetch(page(query)).await? {
-                records.push(run_record(row)?);
+                records.push(record(row)?);
             }
         }
         records.sort_by_key(|record| std::cmp::Reverse(record.run.id));
         Ok(records)
     }
 
-    pub async fn count_runs(&self, sight: &Sight<'_>, filter: &Filter) -> Result<i64, DbError> {
+    pub async fn count_runs(&self, sight: &Sight, filter: &Filter) -> Result<i64, DbError> {
         let deliveries = filter.on_deliveries("SELECT COUNT(*) FROM deliveries", sight);
         let mut total = 0;
         for query in deliveries.into_iter().chain(filter.on_runs("SELECT COUNT(*) FROM runs", sight)) {
@@ -116,13 +123,17 @@ impl Filter {
         let possible = self.source != Some(Source::Submission)
             && self.result.is_none_or(Outcome::is_decisive)
             && self.status.is_none_or(|status| status == Status::Finished)
-            && self.revision.is_none_or(|id| id == builtin_id(sight.tenant))
-            && self.implementation.is_none_or(|id| id == builtin_id(sight.tenant))
+            && self.revision.is_none_or(|id| id == builtin_id(&sight.tenant))
+            && self.implementation.is_none_or(|id| id == builtin_id(&sight.tenant))
             && (self.min_score, self.max_score, &self.awaiting) == (None, None, &None);
         let query =
             self.shared(select, sight).and("id = ?", self.submission.map(|id| -> RunId { id.derive() }));
         let query = query.and("verified = ?", self.result.map(|result| result == Outcome::Verified));
-        possible.then(|| query.and("requested_by = ?", sight.deliveries_of))
+        match &sight.deliveries {
+            Deliveries::All if possible => Some(query),
+            Deliveries::Of(user) if possible => Some(query.and("requested_by = ?", Some(user))),
+            _ => None,
+        }
     }
 
     fn on_runs(&self, select: &'static str, sight: &Sight) -> Option<Query> {
@@ -138,41 +149,16 @@ impl Filter {
             .and("submission_id = ?", self.submission)
             .and("implementations LIKE ?", self.implementation.map(containing))
             .and("awaiting IS NOT NULL AND awaiting LIKE ?", self.awaiting.as_ref().map(containing));
-        (self.source != Some(Source::Delivery)).then_some(query)
+        (sight.submissions && self.source != Some(Source::Delivery)).then_some(query)
     }
 
     fn shared(&self, select: &'static str, sight: &Sight) -> Query {
-        Query::new(select).then("WHERE tenant = ?").bind(sight.tenant).then(match self.revoked {
+        Query::new(select).then("WHERE tenant = ?").bind(&sight.tenant).then(match self.revoked {
             Some(true) => "AND revocation IS NOT NULL",
             Some(false) => "AND revocation IS NULL",
             None => "",
         })
     }
-}
-
-/// A column that holds a list of ids.
-pub(super) fn id_list(ids: impl IntoIterator<Item: std::fmt::Display>) -> String {
-    ids.into_iter().map(|id| format!(" {id} ")).collect()
-}
-
-/// The `LIKE` pattern for such a column. The only wildcard in an id is its prefix's `_`.
-pub(super) fn containing(id: impl std::fmt::Display) -> String {
-    format!("% {id} %")
-}
-
-/// An integer that orders as `score` does.
-pub(super) fn sortable(score: f64) -> i64 {
-    let magnitude = score.abs().to_bits().cast_signed();
-    if score < 0.0 { -magnitude } else { magnitude }
-}
-
-pub(super) fn run_record((Body(run), revocation, redactions): RunRow) -> Result<Record, DbError> {
-    let redactions = redactions.lines().map(serde_json::from_str).collect::<Result<_, _>>();
-    Ok(Record {
-        run,
-        revocation: revocation.map(|body| body.0),
-        redactions: redactions.map_err(DbError::rejected)?,
-    })
 }
 
 fn delivery_record(tenant: &Tenant, (id, Body(delivery), revocation): DeliveryRow) -> Record {

@@ -27,11 +27,13 @@ CREATE TABLE revisions (
     contract_version BIGINT NOT NULL,
     terms_hash NAME NOT NULL,
     edition_hash NAME NOT NULL,
+    is_sealed BIGINT NOT NULL,
     body BYTES NOT NULL,
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, slug, number)
 );
 CREATE INDEX revisions_by_content ON revisions (tenant, slug, terms_hash, edition_hash);
+CREATE INDEX revisions_by_contract ON revisions (tenant, contract_id, is_sealed);
 
 CREATE TABLE implementations (
     tenant NAME NOT NULL,

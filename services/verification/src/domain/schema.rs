@@ -1,0 +1,167 @@
+//! JSON Schema, draft 2020-12, made safe for a stranger's schema and a stranger's document.
+//!
+//! A schema reaches for nothing outside itself, and its patterns match in linear time. References can
+//! still multiply the work at every level of a document, so following one costs fuel.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
+use quittance_formats::json::{Canonical, Fault, JsonError};
+use serde_json::{Value, json};
+
+use super::finding::{Finding, Outcome};
+
+/// The most that `serde_json` reads.
+const MAX_DEPTH: usize = 127;
+const FUEL_FOR_A_VERDICT: u64 = 50_000_000;
+/// Finding the place of a failure keeps every dead end in memory, so it gets much less.
+const FUEL_FOR_A_PLACE: u64 = 100_000;
+const LARGE_DOCUMENT_BYTES: usize = 256 << 10;
+
+pub struct Schema {
+    validator: Validator,
+    has_alternatives: bool,
+}
+
+impl Schema {
+    /// `text` is canonical JSON.
+    pub fn compile(text: &str) -> Result<Self, String> {
+        let mut schema: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        add_tolls(&mut schema)?;
+        let options =
+            jsonschema::draft202012::options().offline().with_pattern_options(PatternOptions::regex());
+        let validator = options.with_keyword(TOLL, |_, _, _| Ok(Box::new(Toll))).build(&schema);
+        Ok(Self {
+            validator: validator.map_err(|error| error.to_string())?,
+            has_alternatives: text.contains(r#""anyOf""#) || text.contains(r#""oneOf""#),
+        })
+    }
+
+    /// Evidence names a place in the schema and never quotes the document, since evidence cannot be redacted.
+    pub fn check(&self, document: &[u8]) -> Finding {
+        // The canonical form has no duplicate keys, which other readers might resolve the other way.
+        let instance = match Canonical::parse_within(document, MAX_DEPTH) {
+            Ok(canonical) => serde_json::from_slice::<Value>(canonical.as_bytes()),
+            Err(error @ JsonError { fault: Fault::TooDeep(_), .. }) => {
+                return Finding::new(Outcome::Inconclusive, format!("The document has {error}."));
+            }
+            Err(error) => {
+                return Finding::new(Outcome::Refuted, format!("The document is not JSON: {error}."));
+            }
+        };
+        let Ok(instance) = instance else {
+            return Finding::new(Outcome::Error, "The document could not be read.");
+        };
+        match with_fuel(FUEL_FOR_A_VERDICT, || self.validator.is_valid(&instance)) {
+            None => Finding::new(Outcome::Inconclusive, "The check was stopped at its limit of fuel."),
+            Some(true) => Finding::new(Outcome::Verified, "The document satisfies the schema."),
+            Some(false) => {
+                let locate =
+                    || Some(format!(" at `#{}`", self.validator.validate(&instance).err()?.schema_path()));
+                let is_affordable = !self.has_alternatives || document.len() <= LARGE_DOCUMENT_BYTES;
+                let place = is_affordable.then(|| with_fuel(FUEL_FOR_A_PLACE, locate)?).flatten();
+                Finding::new(
+                    Outcome::Refuted,
+                    format!("The document fails the schema{}.", place.unwrap_or_default()),
+                )
+            }
+        }
+    }
+}
+
+const TOLL: &str = "quittance:toll";
+
+/// Puts a toll in the `allOf` beside each reference, which the validator applies before it follows one.
+fn add_tolls(schema: &mut Value) -> Result<(), String> {
+    let keywords = match schema {
+        Value::Array(schemas) => return schemas.iter_mut().try_for_each(add_tolls),
+        Value::Object(keywords) => keywords,
+        _ => return Ok(()),
+    };
+    for (keyword, value) in keywords.iter_mut() {
+        match (keyword.as_str(), value) {
+            (
+                "properties" | "patternProperties" | "dependentSchemas" | "dependencies" | "$defs"
+                | "definitions",
+                Value::Object(named),
+            ) => {
+                named.values_mut().try_for_each(add_tolls)?;
+            }
+            // A literal must stay as it is, and yet a reference could point into it.
+            ("const" | "enum", literal) => {
+                let mut tolled = literal.clone();
+                add_tolls(&mut tolled)?;
+                if tolled != *literal {
+                    return Err(format!("a value under `{keyword}` may not hold a `$ref`"));
+                }
+            }
+            (_, value) => add_tolls(value)?,
+        }
+    }
+    let refers = ["$ref", "$dynamicRef", "$recursiveRef"]
+        .iter()
+        .any(|name| keywords.get(*name).is_some_and(Value::is_string));
+    if refers && let Value::Array(all_of) = keywords.entry("allOf").or_insert(json!([])) {
+        all_of.push(json!({ TOLL: true }));
+    }
+    Ok(())
+}
+
+thread_local!(static FUEL: Cell<u64> = const { Cell::new(0) });
+
+/// A keyword that always holds. The validator cannot be told to stop, so running dry unwinds out of it.
+struct Toll;
+
+impl<'i> Keyword<'i> for Toll {
+    fn is_valid(&self, _: &'i Value) -> bool {
+        FUEL.set(FUEL.get().checked_sub(1).unwrap_or_else(|| resume_unwind(Box::new(Self))));
+        true
+    }
+
+    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
+        self.is_valid(instance);
+        Ok(())
+    }
+}
+
+fn with_fuel<T>(fuel: u64, validate: impl FnOnce() -> T) -> Option<T> {
+    FUEL.set(fuel);
+    match catch_unwind(AssertUnwindSafe(validate)) {
+        Err(panic) if !panic.is::<Toll>() => resume_unwind(panic),
+        finished => finished.ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outcome(schema: Value, document: Value) -> Outcome {
+        Schema::compile(&schema.to_string()).unwrap().check(document.to_string().as_bytes()).outcome
+    }
+
+    #[test]
+    fn tolls_change_no_verdict() {
+        let schema = || {
+            json!({
+                "$defs": { "const": { "properties": { "a": { "type": "integer" } } } },
+                "$ref": "#/$defs/const",
+                "allOf": [{ "properties": { "$ref": { "$ref": "#/$defs/const" } } }],
+                "unevaluatedProperties": false,
+            })
+        };
+        assert_eq!(outcome(schema(), json!({ "a": 1, "$ref": { "a": 2 } })), Outcome::Verified);
+        for document in [json!({ "a": "1" }), json!({ "$ref": { "a": "2" } }), json!({ "b": 1 })] {
+            assert_eq!(outcome(schema(), document), Outcome::Refuted);
+        }
+        assert!(Schema::compile(r##"{"const":{"$ref":"#"}}"##).is_err());
+    }
+
+    #[test]
+    fn every_reference_that_is_followed_costs_fuel() {
+        let schema = Schema::compile(r##"{"items":{"$ref":"#"}}"##).unwrap();
+        let with = |fuel| with_fuel(fuel, || schema.validator.is_valid(&json!([[1], [2]])));
+        assert_eq!([with(3), with(4)], [None, Some(true)]);
+    }
+}

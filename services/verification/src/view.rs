@@ -1,0 +1,158 @@
+//! Who is reading, and what they get to see. The API and the pages read runs only through here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use quittance_formats::{RunId, Tenant, UserId};
+use quittance_runtime::access::{Caller, Role};
+use quittance_runtime::now;
+use tokio::time::{Instant, timeout_at};
+
+use crate::domain::delivery::builtin_id;
+use crate::domain::document::VerificationRun;
+use crate::domain::ids::{Key, RevisionId};
+use crate::domain::problem::Revision;
+use crate::domain::project;
+use crate::domain::projection::{Reader, Seal};
+use crate::domain::run::{Record, StageResult};
+use crate::error::{Error, Result};
+use crate::service::Service;
+use crate::store::{Deliveries, Sight};
+use crate::watchers::Watch;
+
+/// The roles that may read problems, submissions and their runs.
+pub const MEMBERS: &[Role] =
+    &[Role::Participant, Role::Author, Role::Operator, Role::Backend, Role::Arbiter, Role::Admission];
+
+const MAX_WAIT: Duration = Duration::from_secs(60);
+/// A run that another replica finishes is seen only by reading it again.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct Viewer {
+    pub sight: Sight,
+    pub user: Option<UserId>,
+    pub reader: Reader,
+}
+
+impl Viewer {
+    /// A backend that acts for a user sees what that user would, whatever its own roles.
+    pub fn of(caller: &Caller) -> Result<Self> {
+        let limit = caller.limited_to().filter(|_| !caller.has(Role::Admission));
+        let reader =
+            if caller.has(Role::Operator) && limit.is_none() { Reader::Operator } else { Reader::Public };
+        let sight = Sight {
+            tenant: caller.tenant()?,
+            deliveries: limit.map_or(Deliveries::All, Deliveries::Of),
+            submissions: MEMBERS.iter().any(|role| caller.has(*role)),
+            released_by: (reader == Reader::Public).then(now),
+        };
+        Ok(Self { sight, user: Some(caller.user()), reader })
+    }
+
+    /// Someone with no credential, who has the link to a run of one of `tenant`'s public problems.
+    pub fn anonymous(tenant: Tenant) -> Self {
+        let sight =
+            Sight { tenant, deliveries: Deliveries::None, submissions: true, released_by: Some(now()) };
+        Self { sight, user: None, reader: Reader::Public }
+    }
+
+    pub fn tenant(&self) -> &Tenant {
+        &self.sight.tenant
+    }
+
+    pub fn is(&self, user: &UserId) -> bool {
+        self.user.as_ref() == Some(user)
+    }
+
+    pub fn is_operator(&self) -> bool {
+        self.reader == Reader::Operator
+    }
+
+    /// The seal on a revision's runs.
+    pub fn seal(&self, revision: &Revision) -> Option<Seal> {
+        Seal::of(revision.edition.sealing, self.sight.released_by.unwrap_or_default(), self.reader)
+    }
+
+    /// The seal on a revision's own files and stages, which are no secret from their author.
+    pub fn seal_on_materials(&self, revision: &Revision) -> Option<Seal> {
+        self.seal(revision).filter(|_| !self.is(&revision.author))
+    }
+}
+
+/// A stored run, and the seal through which one viewer sees it.
+pub struct View {
+    pub record: Record,
+    /// Absent for a delivery.
+    pub revision: Option<Arc<Revision>>,
+    seal: Option<Seal>,
+}
+
+impl View {
+    pub fn new(viewer: &Viewer, record: Record, revision: Option<Arc<Revision>>) -> Self {
+        Self { seal: revision.as_ref().and_then(|revision| viewer.seal(revision)), record, revision }
+    }
+
+    /// Goes by the contract and not by the run, so that a refusal does not tell how far the run got.
+    pub fn is_sealed(&self, stage: &Key) -> bool {
+        let position = self.revision.as_ref().and_then(|revision| revision.contract.terms.position(stage));
+        position.zip(self.seal).is_some_and(|(position, seal)| seal.covers(position))
+    }
+
+    pub fn unsealed(&self, stage: &Key) -> Result<Option<&StageResult>> {
+        if self.is_sealed(stage) { Err(Error::Sealed) } else { Ok(self.record.run.stage(stage)) }
+    }
+}
+
+impl Service {
+    pub async fn revision(&self, viewer: &Viewer, id: RevisionId) -> Result<Arc<Revision>> {
+        let revision = self.store.catalog.revision(viewer.tenant(), id).await?;
+        revision.ok_or_else(|| Error::not_found("problem revision", id))
+    }
+
+    pub async fn view(&self, viewer: &Viewer, id: RunId) -> Result<View> {
+        let record = self.store.find_run(&viewer.sight, id).await?;
+        self.view_of(viewer, record.ok_or_else(|| Error::not_found("run", id))?).await
+    }
+
+    pub async fn view_of(&self, viewer: &Viewer, record: Record) -> Result<View> {
+        let id = record.run.attempt.revision_id;
+        let is_delivery = id == builtin_id(viewer.tenant());
+        let revision = if is_delivery { None } else { Some(self.revision(viewer, id).await?) };
+        Ok(View::new(viewer, record, revision))
+    }
+
+    /// The run once it has finished, or as it stands after `wait`. `watch` must be older than `view`.
+    pub async fn finished(
+        &self,
+        viewer: &Viewer,
+        mut watch: Watch<'_>,
+        mut view: View,
+        wait: Duration,
+    ) -> Result<View> {
+        let deadline = Instant::now() + wait.min(MAX_WAIT);
+        while view.record.run.settled().is_none() && Instant::now() < deadline {
+            match timeout_at(deadline.min(Instant::now() + POLL_INTERVAL), watch.finished()).await {
+                Ok(Some(run)) => view.record.run = run,
+                _ => view = self.view(viewer, view.record.run.id).await?,
+            }
+        }
+        Ok(view)
+    }
+
+    pub fn document(&self, view: &View) -> VerificationRun {
+        let mut document = project(&view.record, view.seal);
+        if let Some(url) = &self.settings.public_url {
+            document.link_logs(url.as_str());
+        }
+        document
+    }
+
+    /// A stage's log, and whether it was cut.
+    pub async fn log(&self, viewer: &Viewer, run: RunId, stage: &Key) -> Result<(Bytes, bool)> {
+        let view = self.view(viewer, run).await?;
+        let log = view.unsealed(stage)?.and_then(|stage| stage.sandboxed()?.log);
+        let log = log.ok_or_else(|| Error::not_found("log of stage", stage))?;
+        Ok((self.store.log(viewer.tenant(), run, stage).await?.unwrap_or_default().into(), log.truncated))
+    }
+}
