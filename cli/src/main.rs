@@ -17,12 +17,16 @@ mod market;
 mod operation;
 mod operator;
 mod output;
+mod problem;
 mod receipt;
 mod request;
+mod review;
 mod run;
 mod seller;
 mod server;
+mod submission;
 mod terms;
+mod upload;
 mod word;
 
 use std::{
@@ -77,9 +81,23 @@ enum Command {
     /// Look at calls, fetch their receipts and outputs, and deal with stuck ones
     #[command(subcommand)]
     Operation(operation::Command),
-    /// Look at verification runs
+    /// Publish problems and their verifiers, or try them with no server
+    #[command(subcommand)]
+    Problem(problem::Command),
+    /// Submit an answer to a problem, and print its verification run
+    Submit(submission::Submit),
+    /// Look at submissions and their verdicts, or withdraw one
+    #[command(subcommand)]
+    Submission(submission::Command),
+    /// Look at verification runs and their logs; rerun, revoke and redact
     #[command(subcommand)]
     Run(run::Command),
+    /// Review a submission
+    #[command(subcommand)]
+    Review(review::Review),
+    /// Settle a stage by what an outside system found
+    #[command(subcommand)]
+    Attestation(review::Attestation),
     /// Print the digest of a JSON file
     Digest(digest::Command),
     /// Print the public keys, or rotate the signing key
@@ -106,7 +124,12 @@ impl Command {
             Self::Seller(command) => command.run(context).await?,
             Self::Grant(command) => command.run(context).await?,
             Self::Operation(command) => command.run(context).await?,
+            Self::Problem(command) => command.run(context).await?,
+            Self::Submit(command) => command.run(context).await?,
+            Self::Submission(command) => command.run(context).await?,
             Self::Run(command) => command.run(context).await?,
+            Self::Review(command) => command.run(context).await?,
+            Self::Attestation(command) => command.run(context).await?,
             Self::Digest(command) => command.run(context)?,
             Self::Keys(command) => command.run(context).await?,
             Self::Receipt(command) => command.run(context)?,

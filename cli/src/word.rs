@@ -4,7 +4,7 @@ use quittance_proto::{
     admission::v1::{Decision, OperationState, Protocol},
     common::v1::Rail,
     payments::v1::{EntryKind, HoldRefusal, HoldState},
-    verification::v1::RunResult,
+    verification::v1::{CurrentVerdict, RedactionReason, ReviewDecision, RunResult, RunSource, RunStatus},
 };
 
 /// An enum whose values are numbered from 1, after its unspecified one.
@@ -32,6 +32,7 @@ macro_rules! words {
 }
 
 words! {
+    CurrentVerdict => "CURRENT_VERDICT_",
     Decision => "DECISION_",
     EntryKind => "ENTRY_KIND_",
     HoldRefusal => "HOLD_REFUSAL_",
@@ -39,5 +40,9 @@ words! {
     OperationState => "OPERATION_STATE_",
     Protocol => "PROTOCOL_",
     Rail => "RAIL_",
+    RedactionReason => "REDACTION_REASON_",
+    ReviewDecision => "REVIEW_DECISION_",
     RunResult => "RUN_RESULT_",
+    RunSource => "RUN_SOURCE_",
+    RunStatus => "RUN_STATUS_",
 }

@@ -41,13 +41,27 @@ impl Output {
 
     /// Prints lines for people, and nothing under `--json`. Pass another's text through [`printable`].
     pub fn say(self, lines: impl Display) -> anyhow::Result<()> {
-        if self.json { Ok(()) } else { write(&format!("{}\n", printable_lines(&lines.to_string()))) }
+        if self.json { Ok(()) } else { write(format!("{}\n", printable_lines(&lines.to_string()))) }
     }
 
     /// Prints JSON text. A file or a pipe gets exactly its bytes, so that they can be hashed.
     pub fn document(self, json: &str) -> anyhow::Result<()> {
         write_json(json)?;
         if io::stdout().is_terminal() { write("\n") } else { Ok(()) }
+    }
+
+    /// Prints another's file. A terminal gets it as harmless text, and anything else its exact bytes.
+    pub fn bytes(self, content: &[u8]) -> anyhow::Result<()> {
+        if io::stdout().is_terminal() {
+            write(printable_lines(&String::from_utf8_lossy(content)))
+        } else {
+            write(content)
+        }
+    }
+
+    /// Text that may have several lines: one string under `--json`, and a line for each otherwise.
+    pub fn text(self, text: &str) -> Field {
+        if self.json { text.into() } else { text.lines().collect() }
     }
 }
 
@@ -76,12 +90,12 @@ fn printable_lines(text: &str) -> String {
 
 /// JSON strings may hold some control characters unescaped, so a terminal gets an equal text without them.
 fn write_json(text: &str) -> anyhow::Result<()> {
-    if io::stdout().is_terminal() { write(&printable_lines(text)) } else { write(text) }
+    if io::stdout().is_terminal() { write(printable_lines(text)) } else { write(text) }
 }
 
-fn write(text: &str) -> anyhow::Result<()> {
+fn write(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ClosedPipe.into()),
         written => written.context("cannot write to stdout"),
     }
