@@ -5,3 +5,4 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 pub mod harness;
+mod verification;

@@ -1,0 +1,11 @@
+//! Problems, submissions and their runs.
+
+mod amendments;
+mod examples;
+mod lab;
+mod pages;
+mod people;
+mod publishing;
+mod recovery;
+mod runs;
+mod sealing;
