@@ -1,0 +1,8 @@
+//! The ledger's rules, over rows in memory.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod commands;
+mod properties;
+mod rows;
+mod tables;

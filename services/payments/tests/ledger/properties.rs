@@ -1,0 +1,130 @@
+//! What holds after any sequence of commands. Names are few, so that commands collide often.
+
+use std::collections::BTreeMap;
+
+use proptest::{
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed},
+};
+use quittance_formats::{Amount, Timestamp};
+use quittance_payments::domain::{Balances, Command, Entry, Error, Outcome, SourceId, check_source};
+
+use crate::{commands::*, rows::Rows};
+
+/// Batches, each at a time of its own. The clock may go back.
+type History = Vec<(Timestamp, Vec<Command>)>;
+
+fn history() -> impl Strategy<Value = History> {
+    let name = || prop_oneof![9 => select(&["alice", "bob", "carol"]), 1 => select(&["dave", "eve", "clearing:USD"])];
+    let units =
+        || prop_oneof![20 => (0..6_i64).prop_map(|tens| tens * 10), 1 => Just(Amount::MAX.units() - 200)];
+    let (number, request_id) = (|| 0..12_u8, || select(&["r1", "r2", "r3", "r4"]));
+    let command = prop_oneof![
+        1 => (name(), select(&["USD", "EUR"])).prop_map(|(name, currency)| create(name, currency)),
+        3 => (request_id(), name(), units()).prop_map(|(id, name, units)| deposit(id, name, units)),
+        1 => (request_id(), name(), units()).prop_map(|(id, name, units)| withdraw(id, name, units)),
+        4 => (number(), name(), name(), units()).prop_map(|(it, from, to, units)| hold(it, from, to, units)),
+        1 => (number(), name(), name(), units()).prop_map(|(it, from, to, units)| prepay(it, from, to, units)),
+        4 => (number(), units()).prop_map(|(it, units)| capture(it, units)),
+        1 => number().prop_map(release),
+        1 => number().prop_map(expire),
+    ];
+    let time = (0..16_i64).prop_map(Timestamp::from_seconds);
+    prop::collection::vec((time, prop::collection::vec(command, 1..12)), 1..10)
+}
+
+fn opened() -> Rows {
+    let mut rows = Rows::default();
+    for name in ["alice", "bob", "carol"] {
+        rows.commit(&[create(name, "USD"), deposit("opening", name, 60)], Timestamp::default());
+    }
+    rows
+}
+
+fn sum<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Balances {
+    entries.into_iter().fold(Balances::default(), |sum, entry| sum + entry.change)
+}
+
+fn assert_sound(rows: &Rows) {
+    assert_eq!(sum(&rows.entries).total(), 0);
+    for account in rows.accounts.values() {
+        let statement: Vec<_> = rows.entries.iter().filter(|entry| entry.account == account.id).collect();
+        assert_eq!(sum(statement.iter().copied()), account.balances);
+        assert!(account.balances.available >= 0 || account.id.is_clearing());
+        assert!(account.balances.total().abs() <= Amount::MAX.units());
+
+        let open = rows.holds.values().filter(|hold| hold.state.is_open()).flat_map(|hold| &hold.terms);
+        let held = open.filter(|terms| terms.payer == account.id).map(|terms| terms.amount.units());
+        assert_eq!(account.balances.held, held.sum::<i64>());
+
+        assert_eq!(account.latest_entry(None), statement.last().map(|entry| entry.id));
+        for (index, entry) in statement.iter().enumerate() {
+            let earlier = || statement[..index].iter().rev();
+            assert_eq!(entry.previous, earlier().next().map(|it| it.id));
+            assert_eq!(
+                entry.previous_of_kind,
+                earlier().find(|it| it.cause.kind == entry.cause.kind).map(|it| it.id)
+            );
+        }
+    }
+
+    let mut sources: BTreeMap<SourceId, _> =
+        rows.holds.values().map(|hold| (hold.id.derive(), (Some(hold), Vec::new()))).collect();
+    for entry in &rows.entries {
+        sources.entry(entry.id.source).or_default().1.push(entry.clone());
+    }
+    for (hold, entries) in sources.values() {
+        assert_eq!(check_source(*hold, entries), Ok(()));
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_batch_equals_its_items_in_order(history in history()) {
+        let (mut batched, mut one_by_one) = (opened(), opened());
+        for (now, commands) in history {
+            let outcomes = batched.commit(&commands, now);
+            let expected: Vec<_> = commands.into_iter().map(|command| one_by_one.apply(command, now)).collect();
+            prop_assert_eq!(outcomes, expected);
+            prop_assert_eq!(&batched, &one_by_one);
+        }
+    }
+
+    #[test]
+    fn the_books_always_balance(history in history()) {
+        let mut rows = opened();
+        for (now, commands) in history {
+            rows.commit(&commands, now);
+            assert_sound(&rows);
+        }
+    }
+
+    #[test]
+    fn a_repeat_gets_the_same_answer_and_changes_nothing(history in history()) {
+        let mut rows = opened();
+        for (now, command) in history.iter().flat_map(|(now, commands)| commands.iter().map(|it| (*now, it))) {
+            let first = rows.apply(command.clone(), now);
+            let before = rows.clone();
+            prop_assert_eq!(rows.apply(command.clone(), now), first);
+            prop_assert_eq!(&rows, &before);
+        }
+    }
+
+    #[test]
+    fn every_hold_can_end_and_then_never_changes(history in history()) {
+        let mut rows = opened();
+        for (now, command) in history.iter().flat_map(|(now, commands)| commands.iter().map(|it| (*now, it))) {
+            let before = rows.holds.clone();
+            if let (Command::Settle { .. }, Outcome::Error(error)) = (command, rows.apply(command.clone(), now)) {
+                let is_the_callers_fault = matches!(error, Error::UnknownHold(_) | Error::CaptureTooLarge { .. });
+                prop_assert!(is_the_callers_fault, "{}", error);
+            }
+            for (key, ended) in before.iter().filter(|(_, hold)| !hold.state.is_open()) {
+                prop_assert_eq!(&rows.holds[key], ended);
+            }
+        }
+    }
+}
