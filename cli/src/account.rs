@@ -145,4 +145,5 @@ fn describe_entry(entry: &Entry) -> Record {
         .with("available", entry.available)
         .with("held", entry.held)
         .with_some("create_time", entry.create_time)
+        .with_text("requested_by", &entry.requested_by)
 }
