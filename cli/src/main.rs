@@ -3,6 +3,7 @@
 //! Each group of commands is a module with a `run`, and a line in each of the two lists below.
 
 mod account;
+mod audit;
 mod bench;
 mod call;
 mod client;
@@ -107,6 +108,8 @@ enum Command {
     Receipt(receipt::Command),
     #[command(flatten)]
     Operator(operator::Command),
+    /// Check the promises across the services, while they run. Exits 0 if they hold
+    Audit(audit::Command),
     /// Measure paid calls a second, and check every one
     Bench(bench::Command),
 }
@@ -115,6 +118,7 @@ impl Command {
     async fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
         match self {
             Self::Demo(command) => command.run(context).await?,
+            Self::Audit(command) => command.run(context).await?,
             Self::Bench(command) => command.run(context).await?,
             Self::Up(command) => command.run(context).await?,
             Self::Serve(command) => command.run(context).await?,

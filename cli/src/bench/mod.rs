@@ -84,6 +84,9 @@ impl Command {
         ensure!(!tally.latencies.is_empty(), "no call ended while the run was measured");
         workload.replay(&tally.samples).await?;
         workload.reconcile(tally.ended, tally.matched).await?;
+        if !self.no_audit {
+            crate::audit::ensure_passes(&client).await?;
+        }
         Ok(describe(self.pace, &tally, servers, own))
     }
 }

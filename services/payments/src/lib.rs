@@ -1,6 +1,7 @@
 //! Payments: accounts, holds and the double-entry ledger.
 
 mod api;
+mod audit;
 pub mod domain;
 mod expiry;
 mod store;

@@ -9,7 +9,10 @@ use quittance_proto::{
 use quittance_runtime::{now, problem::Problem};
 use tonic::Code;
 
-use crate::domain::{Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Refusal, Standing};
+use crate::{
+    audit::Part,
+    domain::{Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Refusal, Standing},
+};
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
@@ -163,6 +166,23 @@ impl From<Refusal> for pb::HoldRefusal {
             Refusal::UnknownPayer => Self::UnknownPayer,
             Refusal::UnknownPayee => Self::UnknownPayee,
             Refusal::CurrencyMismatch => Self::CurrencyMismatch,
+        }
+    }
+}
+
+impl From<Part> for pb::AuditLedgerResponse {
+    fn from(part: Part) -> Self {
+        let count = |rows: usize| rows.try_into().unwrap_or(i64::MAX);
+        let faults = part.faults.into_iter().map(|(subject, fault)| pb::LedgerFault {
+            subject,
+            reason: <&str>::from(&fault).into(),
+            message: fault.to_string(),
+        });
+        Self {
+            accounts: count(part.accounts),
+            holds: count(part.holds),
+            entries: count(part.entries),
+            faults: faults.collect(),
         }
     }
 }

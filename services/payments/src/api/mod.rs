@@ -4,15 +4,17 @@ mod accounts;
 mod convert;
 mod holds;
 
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use quittance_proto::payments::v1::{self as pb, payments_service_server::PaymentsService};
 use quittance_runtime::{
-    access::{Caller, Role},
+    access::{Caller, Role, USER_HEADER},
     db::Database,
+    problem::Problem,
     writer::Writer,
 };
 use tonic::{Request, Response, Status};
 
-use crate::{domain::Direction, store::LedgerStore};
+use crate::{audit, domain::Direction, store::LedgerStore};
 
 const READERS: &[Role] = &[Role::Backend, Role::Operator];
 
@@ -86,5 +88,16 @@ impl PaymentsService for Api {
     async fn settle(&self, request: Request<pb::SettleRequest>) -> Reply<pb::SettleResponse> {
         Caller::of(&request, &[Role::Admission])?;
         Ok(pb::SettleResponse { results: self.settle_all(&request.get_ref().items).await? }.into())
+    }
+
+    type AuditLedgerStream = BoxStream<'static, Result<pb::AuditLedgerResponse, Status>>;
+
+    async fn audit_ledger(&self, request: Request<pb::AuditLedgerRequest>) -> Reply<Self::AuditLedgerStream> {
+        let caller = Caller::of(&request, &[Role::Operator])?;
+        if caller.limited_to().is_some() {
+            return Err(Problem::invalid(USER_HEADER, "must be left out: an audit covers every user").into());
+        }
+        let parts = audit::run(self.database.clone(), caller.tenant()?);
+        Ok(parts.map_ok(Into::into).map_err(Into::into).boxed().into())
     }
 }

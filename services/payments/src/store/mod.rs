@@ -1,6 +1,7 @@
 //! Keeps the ledger in a database. No rule lives here.
 
 mod accounts;
+pub mod audit;
 mod entries;
 mod holds;
 

@@ -1,0 +1,177 @@
+//! Gathers what the three services have on record for each call.
+
+use std::collections::VecDeque;
+
+use anyhow::Context;
+use futures::{Stream, stream, try_join};
+use quittance_formats::{Digest, OperationId, RunId};
+use quittance_proto::{
+    admission::v1::{GetOperationRequest, ListOperationsRequest, Operation},
+    payments::v1::{GetHoldRequest, Hold, ListHoldsRequest},
+    verification::v1::{GetRunRequest, ListRunsRequest, RunSource},
+};
+use serde::Deserialize;
+use tonic::{Code, Response, Status};
+
+use crate::client::Client;
+
+const PAGE_SIZE: i32 = 1000;
+
+/// One call's records. Their ids have the same digits.
+pub struct Case {
+    pub id: OperationId,
+    pub operation: Option<Operation>,
+    pub hold: Option<Hold>,
+    pub run: Option<Run>,
+}
+
+/// As much of a VerificationRun as a receipt relies on.
+#[derive(Deserialize)]
+pub struct Run {
+    id: RunId,
+    pub result: Option<String>,
+    inputs: Inputs,
+}
+
+#[derive(Deserialize)]
+struct Inputs {
+    artifacts: Vec<Artifact>,
+}
+
+#[derive(Deserialize)]
+struct Artifact {
+    role: String,
+    content_hash: String,
+}
+
+impl Run {
+    pub fn found(&self, result: &str) -> bool {
+        self.result.as_deref() == Some(result)
+    }
+
+    pub fn examined(&self, output: Digest) -> bool {
+        let hash = format!("sha256:{output}");
+        self.inputs
+            .artifacts
+            .iter()
+            .any(|artifact| artifact.role == "output" && artifact.content_hash == hash)
+    }
+}
+
+impl Case {
+    /// Reads the hold and the run between two readings that find the operation in one state, so that
+    /// all three describe that state. An operation only moves forward, and so this ends.
+    pub async fn read_at_rest(client: &Client, id: OperationId) -> anyhow::Result<Self> {
+        let read_operation = async || {
+            let answer =
+                client.admission().get_operation(GetOperationRequest { operation_id: id.to_string() }).await;
+            anyhow::Ok(if_found(answer)?.and_then(|found| found.operation))
+        };
+        let run_id: RunId = id.derive();
+        let mut before = read_operation().await?;
+        loop {
+            let hold =
+                if_found(client.payments().get_hold(GetHoldRequest { hold_id: id.to_string() }).await)?;
+            let request = GetRunRequest { run_id: run_id.to_string(), wait: None };
+            let run = if_found(client.verification().get_run(request).await)?;
+            let operation = read_operation().await?;
+            if operation.as_ref().map(Operation::state) == before.as_ref().map(Operation::state) {
+                let run = run.map(|found| serde_json::from_str(&found.run)).transpose()?;
+                return Ok(Self { id, operation, hold: hold.and_then(|found| found.hold), run });
+            }
+            before = operation;
+        }
+    }
+}
+
+fn if_found<T>(answer: Result<Response<T>, Status>) -> Result<Option<T>, Status> {
+    match answer {
+        Err(status) if status.code() == Code::NotFound => Ok(None),
+        answer => answer.map(|response| Some(response.into_inner())),
+    }
+}
+
+/// Every call that any service knows of, newest first, with one page of each list in memory.
+pub fn all(client: &Client) -> impl Stream<Item = anyhow::Result<Case>> {
+    let lists = (List::<Operation>::new(), List::<Hold>::new(), List::<Run>::new());
+    stream::try_unfold(lists, move |(mut operations, mut holds, mut runs)| async move {
+        let heads = try_join!(operations.head(client), holds.head(client), runs.head(client))?;
+        let Some(id) = heads.0.max(heads.1).max(heads.2) else { return Ok(None) };
+        let case = Case { id, operation: operations.take(id), hold: holds.take(id), run: runs.take(id) };
+        Ok(Some((case, (operations, holds, runs))))
+    })
+}
+
+/// A record that its service lists newest first.
+trait Listed: Sized {
+    fn id(&self) -> anyhow::Result<OperationId>;
+
+    /// One page, and the token of the next.
+    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)>;
+}
+
+struct List<T> {
+    rows: VecDeque<(OperationId, T)>,
+    /// Absent after the last page.
+    page_token: Option<String>,
+}
+
+impl<T: Listed> List<T> {
+    fn new() -> Self {
+        Self { rows: VecDeque::new(), page_token: Some(String::new()) }
+    }
+
+    /// The id of the next row, if there is one.
+    async fn head(&mut self, client: &Client) -> anyhow::Result<Option<OperationId>> {
+        while self.rows.is_empty()
+            && let Some(page_token) = self.page_token.take()
+        {
+            let (rows, next) = T::page(client, page_token).await?;
+            self.rows = rows.into_iter().map(|row| Ok((row.id()?, row))).collect::<anyhow::Result<_>>()?;
+            self.page_token = Some(next).filter(|token| !token.is_empty());
+        }
+        Ok(self.rows.front().map(|(id, _)| *id))
+    }
+
+    fn take(&mut self, wanted: OperationId) -> Option<T> {
+        self.rows.pop_front_if(|(id, _)| *id == wanted).map(|(_, row)| row)
+    }
+}
+
+impl Listed for Operation {
+    fn id(&self) -> anyhow::Result<OperationId> {
+        self.operation_id.parse().context("admission listed a malformed id")
+    }
+
+    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {
+        let request = ListOperationsRequest { page_size: PAGE_SIZE, page_token, ..Default::default() };
+        let page = client.admission().list_operations(request).await?.into_inner();
+        Ok((page.operations, page.next_page_token))
+    }
+}
+
+impl Listed for Hold {
+    fn id(&self) -> anyhow::Result<OperationId> {
+        self.hold_id.parse().context("payments listed a malformed id")
+    }
+
+    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {
+        let request = ListHoldsRequest { page_size: PAGE_SIZE, page_token, ..Default::default() };
+        let page = client.payments().list_holds(request).await?.into_inner();
+        Ok((page.holds, page.next_page_token))
+    }
+}
+
+impl Listed for Run {
+    fn id(&self) -> anyhow::Result<OperationId> {
+        Ok(self.id.derive())
+    }
+
+    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {
+        let source = RunSource::Delivery.into();
+        let request = ListRunsRequest { page_size: PAGE_SIZE, page_token, source, ..Default::default() };
+        let page = client.verification().list_runs(request).await?.into_inner();
+        let runs = page.runs.iter().map(|run| serde_json::from_str(run)).collect::<Result<_, _>>();
+        Ok((runs.context("verification listed a malformed run")?, page.next_page_token))
+    }
+}

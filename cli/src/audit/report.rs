@@ -1,0 +1,124 @@
+//! Prints findings as they come, so that a badly damaged store takes no more memory than a sound one.
+
+use std::fmt;
+
+use anyhow::ensure;
+use indicatif::{ProgressBar, ProgressFinish};
+use quittance_formats::OperationId;
+use quittance_proto::payments::v1::LedgerFault;
+use serde::Serialize;
+
+use super::rules::Breach;
+use crate::output::{Output, note};
+
+#[derive(Serialize)]
+pub struct Finding {
+    /// An operation's id, or an account's name.
+    subject: String,
+    reason: String,
+    message: String,
+    /// Whether it breaks a promise.
+    failure: bool,
+}
+
+impl Finding {
+    pub fn on(operation: OperationId, breach: &Breach) -> Self {
+        Self {
+            subject: operation.to_string(),
+            reason: <&str>::from(breach).into(),
+            message: breach.to_string(),
+            failure: !matches!(breach, Breach::GivenUp(_)),
+        }
+    }
+}
+
+impl From<LedgerFault> for Finding {
+    fn from(LedgerFault { subject, reason, message }: LedgerFault) -> Self {
+        Self { subject, reason, message, failure: true }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { subject, reason, message, failure } = self;
+        write!(f, "{}  {subject}: {message} ({reason})", if *failure { "FAIL" } else { "note" })
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Checked {
+    pub accounts: i64,
+    pub holds: i64,
+    pub entries: i64,
+    pub operations: i64,
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { accounts, holds, entries, operations } = self;
+        write!(f, "Checked {accounts} accounts, {holds} holds, {entries} entries and {operations} operations")
+    }
+}
+
+const JSON_START: &str = r#"{"findings":["#;
+
+pub struct Report {
+    /// Without one, findings go to stderr and there is no summary.
+    out: Option<Output>,
+    /// Hidden unless stderr is a terminal.
+    progress: ProgressBar,
+    checked: Checked,
+    findings: u64,
+    failures: u64,
+}
+
+impl Report {
+    pub fn to(out: Output) -> Self {
+        Self { out: Some(out), ..Self::to_stderr() }
+    }
+
+    pub fn to_stderr() -> Self {
+        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        Self { out: None, progress, checked: Checked::default(), findings: 0, failures: 0 }
+    }
+
+    pub fn count(&mut self, more: impl FnOnce(&mut Checked)) {
+        more(&mut self.checked);
+        self.progress.set_message(self.checked.to_string());
+        self.progress.tick();
+    }
+
+    pub fn add(&mut self, finding: &Finding) -> anyhow::Result<()> {
+        let before = if self.findings == 0 { JSON_START } else { "," };
+        self.findings += 1;
+        self.failures += u64::from(finding.failure);
+        self.progress.suspend(|| match self.out {
+            Some(out) if out.json => out.document(&format!("{before}{}", serde_json::to_string(finding)?)),
+            Some(out) => out.say(finding),
+            None => {
+                note(finding);
+                Ok(())
+            }
+        })
+    }
+
+    /// Prints the summary, and fails if any finding was a failure.
+    pub fn finish(self) -> anyhow::Result<()> {
+        self.progress.finish_and_clear();
+        let (checked, failures, passed) = (&self.checked, self.failures, self.failures == 0);
+        match self.out {
+            Some(out) if out.json => {
+                let start = if self.findings == 0 { JSON_START } else { "" };
+                let checked = serde_json::to_string(checked)?;
+                let summary = format!(r#""checked":{checked},"failures":{failures},"passed":{passed}"#);
+                out.document(&format!("{start}],{summary}}}\n"))?;
+            }
+            Some(out) => {
+                out.say(format_args!("{checked}.{}", if passed { " The promises hold." } else { "" }))?
+            }
+            None => {}
+        }
+        ensure!(passed, "the audit failed on {failures} of its checks");
+        Ok(())
+    }
+}

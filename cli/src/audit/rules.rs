@@ -1,0 +1,214 @@
+//! What must be true of one call's operation, receipt, hold and run. Nothing here does I/O.
+
+use quittance_formats::{
+    keys::KeySet,
+    receipt::{Decision, Receipt, ReceiptError, Settlement},
+};
+use quittance_proto::{
+    admission::v1::{self as admission, Ending, Operation, OperationState},
+    common::v1::Rail,
+    payments::v1::{Hold, HoldState},
+};
+
+use super::case::{Case, Run};
+use crate::word::Word;
+
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Breach {
+    #[error("admission has no such operation, but the ledger has {0}")]
+    HoldWithoutOperation(Money),
+    #[error("admission has no such operation, but verification has its run")]
+    RunWithoutOperation,
+    #[error("the seller was called, but the ledger has no hold for it")]
+    DispatchWithoutHold,
+    #[error("its hold has another `{0}`")]
+    HoldDiffers(&'static str),
+    #[error("its hold is captured, but no output is stored")]
+    CaptureWithoutOutput,
+    #[error("its hold is captured, but its run did not verify the output")]
+    CaptureAgainstVerdict,
+    #[error("verification has checked an output, but none is stored")]
+    RunWithoutOutput,
+    #[error("it has ended without a receipt")]
+    ReceiptMissing,
+    #[error("its receipt does not verify: {0}")]
+    ReceiptInvalid(ReceiptError),
+    #[error("its receipt has another `{0}`")]
+    ReceiptDiffers(&'static str),
+    #[error("its receipt says {settlement} with {charged} charged, but the ledger has {ledger}")]
+    LedgerDiffers { settlement: Settlement, charged: i64, ledger: Money },
+    #[error("it was charged {0}, though it was neither allowed nor prepaid")]
+    ChargedWithoutAllow(i64),
+    #[error("it was allowed, but its price was never settled")]
+    AllowedWithoutPayment,
+    #[error("its receipt rests on a run that verification does not have")]
+    RunMissing,
+    #[error("its run does not have the result and the output that its receipt rests on")]
+    RunDiffers,
+    /// Worth a person's notice, but no broken promise.
+    #[error("an operator gave up on it; it was charged {0}, as its receipt says")]
+    GivenUp(i64),
+}
+
+/// What the ledger did for a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Money {
+    #[error("no hold")]
+    Unheard,
+    #[error("a hold that is {}", .0.word())]
+    Uncaptured(HoldState),
+    #[error("a capture of {0}")]
+    Captured(i64),
+    #[error("a prepayment of {0}")]
+    Prepaid(i64),
+}
+
+impl Money {
+    fn of(hold: Option<&Hold>) -> Self {
+        let Some(hold) = hold else { return Self::Unheard };
+        let standing = hold.standing.unwrap_or_default();
+        match (standing.state(), hold.rail()) {
+            (HoldState::Captured, Rail::PrepaidFinal) => Self::Prepaid(standing.captured),
+            (HoldState::Captured, _) => Self::Captured(standing.captured),
+            (state, _) => Self::Uncaptured(state),
+        }
+    }
+}
+
+pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
+    let (hold, run, money) = (case.hold.as_ref(), case.run.as_ref(), Money::of(case.hold.as_ref()));
+    let Some(operation) = &case.operation else {
+        let orphans =
+            [hold.map(|_| Breach::HoldWithoutOperation(money)), run.map(|_| Breach::RunWithoutOperation)];
+        return orphans.into_iter().flatten().collect();
+    };
+    let mut breaches =
+        Vec::from_iter(hold.and_then(|hold| hold_difference(operation, hold)).map(Breach::HoldDiffers));
+    match operation.ending.as_ref().map(|ending| (ending, Receipt::verify(&ending.receipt, keys))) {
+        None => breaches.extend(open(operation, hold).into_iter().chain(causality(operation, money, run))),
+        Some((_, Err(error))) => breaches.push(Breach::ReceiptInvalid(error)),
+        Some((ending, Ok((_, receipt)))) => {
+            breaches.extend(receipt_difference(operation, ending, &receipt).map(Breach::ReceiptDiffers));
+            breaches.extend(against_ledger(&receipt, money));
+            if !matches!(&receipt.decision, Decision::Incomplete { reason } if reason.starts_with("an operator gave up"))
+            {
+                breaches.extend(fair_charge(&receipt).into_iter().chain(against_run(&receipt, run)));
+                breaches.extend(causality(operation, money, run));
+            } else if breaches.is_empty() {
+                breaches.push(Breach::GivenUp(ending.charged));
+            }
+        }
+    }
+    breaches
+}
+
+fn open(operation: &Operation, hold: Option<&Hold>) -> Option<Breach> {
+    let was_placed = hold.is_some_and(|hold| {
+        !is_tombstone(hold) && Money::of(Some(hold)) != Money::Uncaptured(HoldState::Refused)
+    });
+    if operation.state().known().is_some_and(|state| state.is_terminal()) {
+        return Some(Breach::ReceiptMissing);
+    }
+    let needs_hold = operation.price > 0 && has_passed(operation, OperationState::DispatchCommitted);
+    (needs_hold && !was_placed).then_some(Breach::DispatchWithoutHold)
+}
+
+/// An output is stored before it is checked, and passes its check before it is paid for.
+fn causality(operation: &Operation, money: Money, run: Option<&Run>) -> Option<Breach> {
+    let has_output = has_passed(operation, OperationState::Finalizing);
+    match (money, run) {
+        (Money::Captured(_), _) if !has_output => Some(Breach::CaptureWithoutOutput),
+        (Money::Captured(_), Some(run)) if !run.found("verified") => Some(Breach::CaptureAgainstVerdict),
+        (_, Some(_)) if !has_output => Some(Breach::RunWithoutOutput),
+        _ => None,
+    }
+}
+
+fn against_ledger(receipt: &Receipt, ledger: Money) -> Option<Breach> {
+    let (settlement, charged) =
+        (receipt.metadata.quittance.settlement, receipt.metadata.financial.cost_charged.units());
+    let agrees = match (settlement, ledger) {
+        (Settlement::Captured, Money::Captured(paid)) | (Settlement::Prepaid, Money::Prepaid(paid)) => {
+            paid == charged
+        }
+        (Settlement::None, Money::Unheard | Money::Uncaptured(HoldState::Refused))
+        | (
+            Settlement::Released | Settlement::ContractualZeroCharge,
+            Money::Uncaptured(HoldState::Released),
+        )
+        | (Settlement::Expired, Money::Uncaptured(HoldState::Expired)) => charged == 0,
+        _ => false,
+    };
+    (!agrees).then_some(Breach::LedgerDiffers { settlement, charged, ledger })
+}
+
+fn fair_charge(receipt: &Receipt) -> Option<Breach> {
+    let (particulars, charged) =
+        (&receipt.metadata.quittance, receipt.metadata.financial.cost_charged.units());
+    match (receipt.decision == Decision::Allow, particulars.settlement) {
+        (true, Settlement::Captured) | (_, Settlement::Prepaid) => None,
+        (true, _) => (!particulars.price.is_zero()).then_some(Breach::AllowedWithoutPayment),
+        (false, _) => (charged > 0).then_some(Breach::ChargedWithoutAllow(charged)),
+    }
+}
+
+fn against_run(receipt: &Receipt, run: Option<&Run>) -> Option<Breach> {
+    let (particulars, output) = (&receipt.metadata.quittance, receipt.content_hash);
+    let met_contract =
+        receipt.metadata.delivery_contract.as_ref().filter(|_| receipt.decision == Decision::Allow);
+    let Some(run) = run else {
+        return (met_contract.is_some() || particulars.run_id.is_some()).then_some(Breach::RunMissing);
+    };
+    let agrees = match (met_contract, particulars.settlement) {
+        (Some(contract), _) => {
+            contract.expected_digest == output && run.found("verified") && run.examined(output)
+        }
+        (None, Settlement::ContractualZeroCharge) => run.found("refuted") && run.examined(output),
+        (None, _) => true,
+    };
+    (!agrees).then_some(Breach::RunDiffers)
+}
+
+fn hold_difference(operation: &Operation, hold: &Hold) -> Option<&'static str> {
+    let difference = first_difference([
+        ("payer", hold.payer == operation.payer),
+        ("payee", hold.payee == operation.payee),
+        ("amount", hold.amount == operation.price),
+        ("currency", hold.currency == operation.currency),
+        ("rail", hold.rail == operation.rail),
+    ]);
+    difference.filter(|_| !is_tombstone(hold))
+}
+
+fn receipt_difference(operation: &Operation, ending: &Ending, receipt: &Receipt) -> Option<&'static str> {
+    let (particulars, financial) = (&receipt.metadata.quittance, &receipt.metadata.financial);
+    let decision = match receipt.decision {
+        Decision::Allow => admission::Decision::Allow,
+        Decision::Deny { .. } => admission::Decision::Deny,
+        Decision::Incomplete { .. } => admission::Decision::Incomplete,
+    };
+    first_difference([
+        ("operation_id", particulars.operation_id.to_string() == operation.operation_id),
+        ("state", operation.state().known() == Some(particulars.state)),
+        ("decision", decision == ending.decision()),
+        ("cost_charged", financial.cost_charged.units() == ending.charged),
+        ("payer", particulars.payer.as_str() == operation.payer),
+        ("payee", particulars.payee.as_str() == operation.payee),
+        ("price", particulars.price.units() == operation.price),
+        ("currency", financial.currency.as_str() == operation.currency),
+        ("rail", Rail::from(particulars.rail) == operation.rail()),
+    ])
+}
+
+fn first_difference(fields: impl IntoIterator<Item = (&'static str, bool)>) -> Option<&'static str> {
+    fields.into_iter().find_map(|(field, is_same)| (!is_same).then_some(field))
+}
+
+fn has_passed(operation: &Operation, state: OperationState) -> bool {
+    operation.history.iter().any(|change| change.state() == state)
+}
+
+fn is_tombstone(hold: &Hold) -> bool {
+    hold.payer.is_empty()
+}

@@ -1,0 +1,150 @@
+//! Checks a tenant's whole ledger while it is in use, a page at a time.
+
+use std::collections::BTreeMap;
+
+use futures::{Stream, stream};
+use quittance_formats::{AccountId, OperationId, Tenant};
+use quittance_runtime::db::{Database, DbError};
+
+use crate::{
+    domain::{Entry, Fault, Hold, SourceId, check_source},
+    store::audit::{Reader, Sources, Stored},
+};
+
+const PAGE: u16 = 1000;
+/// A paid call leaves three entries, so that these cover about as much as a page of holds.
+const ENTRIES_PAGE: u16 = 3 * PAGE;
+
+/// What one step of an audit checked, and what it found.
+#[derive(Default)]
+pub struct Part {
+    pub accounts: usize,
+    pub holds: usize,
+    pub entries: usize,
+    /// Each with the name of its account or hold.
+    pub faults: Vec<(String, Fault)>,
+}
+
+/// Where an audit has got to.
+enum Stage {
+    Accounts { after: Option<AccountId> },
+    Journal(Sources),
+    Balances { after: Option<AccountId> },
+}
+
+type Step = Result<(Part, Option<Stage>), DbError>;
+
+/// Reads nothing until the part before has been taken.
+pub fn run(database: Database, tenant: Tenant) -> impl Stream<Item = Result<Part, DbError>> {
+    let start = (Reader { database, tenant }, Some(Stage::Accounts { after: None }));
+    stream::try_unfold(start, async |(reader, stage)| {
+        let (part, next) = match stage {
+            Some(Stage::Accounts { after }) => accounts(&reader, after).await?,
+            Some(Stage::Journal(sources)) => journal(&reader, sources).await?,
+            Some(Stage::Balances { after }) => balances(&reader, after).await?,
+            None => return Ok(None),
+        };
+        Ok(Some((part, (reader, next))))
+    })
+}
+
+/// The last row of a page that may be followed by more.
+fn last_if_full<T>(rows: &[T], size: u16) -> Option<&T> {
+    rows.get(usize::from(size) - 1)
+}
+
+async fn accounts(reader: &Reader, after: Option<AccountId>) -> Step {
+    let rows = reader.accounts(after.as_ref(), PAGE).await?;
+    let damaged = rows.iter().filter(|row| !row.is_intact);
+    let faults = damaged.map(|row| (row.record.id.to_string(), Fault::DamagedRow)).collect();
+    let next = match last_if_full(&rows, PAGE) {
+        Some(last) => Stage::Accounts { after: Some(last.record.id.clone()) },
+        None => Stage::Journal(Sources::All),
+    };
+    Ok((Part { accounts: rows.len(), faults, ..Part::default() }, Some(next)))
+}
+
+async fn balances(reader: &Reader, after: Option<AccountId>) -> Step {
+    let rows = reader.excesses(after.as_ref(), PAGE).await?;
+    let next = last_if_full(&rows, PAGE).map(|(last, _)| Stage::Balances { after: Some(last.clone()) });
+    let faults =
+        rows.into_iter().map(|(id, excess)| (id.to_string(), Fault::BalanceDiffersFromEntries(excess)));
+    Ok((Part { faults: faults.collect(), ..Part::default() }, next))
+}
+
+/// Goes from new to old, so that it ends however fast the ledger grows.
+async fn journal(reader: &Reader, range: Sources) -> Step {
+    let holds = reader.holds(range, PAGE).await?;
+    let entries = reader.entries(range, ENTRIES_PAGE).await?;
+    // Both pages reach back to this source, though its own entries may be cut short.
+    let oldest = last_if_full(&holds, PAGE)
+        .map(|last| last.record.id.derive())
+        .max(last_if_full(&entries, ENTRIES_PAGE).map(|last| last.id.source));
+
+    let mut sources = BTreeMap::<SourceId, Source>::new();
+    for hold in holds {
+        let source = sources.entry(hold.record.id.derive()).or_default();
+        source.hold = Some(hold);
+    }
+    for entry in entries.into_iter().rev() {
+        sources.entry(entry.id.source).or_default().entries.push(entry);
+    }
+    sources.retain(|id, _| Some(*id) >= oldest);
+
+    let mut part = Part::default();
+    for (id, source) in &mut sources {
+        // A hold that moved on between the two pages only looks wrong.
+        if Some(*id) == oldest || source.check().is_err() {
+            *source = Source::read_at_rest(reader, *id).await?;
+        }
+        part.holds += usize::from(source.hold.is_some());
+        part.entries += source.entries.len();
+        part.faults.extend(source.check().err().map(|fault| (source.subject(*id), fault)));
+    }
+    let ids = || sources.values().flat_map(|source| &source.entries).map(|entry| entry.id);
+    if let Some((first, last)) = ids().next().zip(ids().next_back()) {
+        for (account, sequence) in reader.broken_links(first, last).await? {
+            part.faults.push((account.to_string(), Fault::BrokenStatement(sequence)));
+        }
+    }
+    let next =
+        oldest.map_or(Stage::Balances { after: None }, |oldest| Stage::Journal(Sources::Before(oldest)));
+    Ok((part, Some(next)))
+}
+
+/// A hold with its entries, or the entries of a deposit or withdrawal.
+#[derive(Default)]
+struct Source {
+    hold: Option<Stored<Hold>>,
+    entries: Vec<Entry>,
+}
+
+impl Source {
+    /// Reads the entries between two equal readings of the hold. A hold changes at most twice.
+    async fn read_at_rest(reader: &Reader, id: SourceId) -> Result<Self, DbError> {
+        let mut before = reader.holds(Sources::Only(id), 1).await?.pop();
+        loop {
+            let mut entries = reader.entries(Sources::Only(id), ENTRIES_PAGE).await?;
+            let hold = reader.holds(Sources::Only(id), 1).await?.pop();
+            if hold == before {
+                entries.reverse();
+                return Ok(Self { hold, entries });
+            }
+            before = hold;
+        }
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        match &self.hold {
+            Some(hold) if !hold.is_intact => Err(Fault::DamagedRow),
+            hold => check_source(hold.as_ref().map(|hold| &hold.record), &self.entries),
+        }
+    }
+
+    /// A transfer goes by its account, and anything else by its hold.
+    fn subject(&self, id: SourceId) -> String {
+        let hold: OperationId = id.derive();
+        let transfer = self.entries.first().filter(|entry| entry.cause.requested.is_some());
+        transfer.map_or_else(|| hold.to_string(), |entry| entry.account.to_string())
+    }
+}
