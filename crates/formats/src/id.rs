@@ -5,7 +5,7 @@ use std::{cmp::Ordering, fmt, hash::Hash, marker::PhantomData, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
-use crate::{Digest, Hex};
+use crate::{Digest, Hex, Timestamp};
 
 /// What an [`Id`] names. Declare one with [`id_type!`](crate::id_type).
 pub trait IdKind: Copy + Ord + Hash {
@@ -46,6 +46,11 @@ impl<K: IdKind> Id<K> {
     /// A fresh id, which sorts after those that this process made before it.
     pub fn generate() -> Self {
         Self::from_bytes(Uuid::now_v7().into_bytes())
+    }
+
+    /// The bound that every id generated before `time` sorts below.
+    pub fn first_at(time: Timestamp) -> Self {
+        Self::from_bytes((u128::try_from(time.millis()).unwrap_or(0) << 80).to_be_bytes())
     }
 
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {

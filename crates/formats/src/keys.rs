@@ -45,9 +45,13 @@ pub enum SignatureError {
 }
 
 impl KeySet {
+    pub fn contains(&self, key: PublicKey) -> bool {
+        self.keys.iter().any(|published| published.public_key == key)
+    }
+
     /// Checks that `key` is one of ours and that it signed `message`.
     pub fn verify(&self, key: PublicKey, message: &[u8], signature: Signature) -> Result<(), SignatureError> {
-        if !self.keys.iter().any(|published| published.public_key == key) {
+        if !self.contains(key) {
             return Err(SignatureError::UntrustedKey(key));
         }
         ed25519_dalek::VerifyingKey::from_bytes(&key.0)

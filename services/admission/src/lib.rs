@@ -1,1 +1,64 @@
-//! Admits paid calls and drives each to its receipt.
+//! Admission: admits paid calls, and drives each to its receipt.
+
+pub mod domain;
+
+mod api;
+mod dispatch;
+mod driver;
+mod gate;
+mod grants;
+mod peers;
+mod reconciler;
+mod settings;
+mod store;
+mod waiting;
+
+use std::sync::Arc;
+
+pub use peers::Peers;
+use quittance_proto::admission::v1::admission_service_server::AdmissionServiceServer;
+use quittance_runtime::{db::Location, server::Host};
+pub use settings::Settings;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+/// Room in a request for what is not its arguments, above all grant tokens.
+const REQUEST_OVERHEAD_BYTES: usize = 320 << 10;
+
+/// The parts of a running admission service.
+struct Admission {
+    settings: Settings,
+    store: store::Store,
+    peers: peers::Clients,
+    dispatcher: dispatch::Dispatcher,
+    gate: gate::Gate,
+    grants: grants::Verifier,
+    waiting: waiting::Room,
+    /// One task for each operation that this process is driving.
+    drivers: TaskTracker,
+}
+
+/// Serves until the host shuts down, and then lets the calls under way finish.
+pub async fn serve(host: Host, location: &Location, settings: Settings, peers: Peers) -> anyhow::Result<()> {
+    settings.check()?;
+    let admission = Arc::new(Admission {
+        store: store::Store::open(location).await?,
+        peers: peers::Clients::new(peers),
+        dispatcher: dispatch::Dispatcher::new(&settings)?,
+        gate: gate::Gate::new(&settings, host.shutdown.clone()),
+        grants: grants::Verifier::default(),
+        waiting: waiting::Room::default(),
+        drivers: TaskTracker::new(),
+        settings,
+    });
+    let upkeep = host.shutdown.clone().run_until_cancelled_owned(reconciler::run(admission.clone()));
+    let _upkeep = AbortOnDropHandle::new(tokio::spawn(upkeep));
+
+    let service = AdmissionServiceServer::new(api::Api(admission.clone()))
+        .max_decoding_message_size(admission.settings.max_arguments_bytes + REQUEST_OVERHEAD_BYTES);
+    let drained = async {
+        admission.drivers.close();
+        admission.drivers.wait().await;
+        admission.waiting.close();
+    };
+    host.serve(service, admission.store.health(), drained).await
+}

@@ -42,6 +42,7 @@ pub struct Caller {
     principal: Arc<Principal>,
     tenant: Option<Tenant>,
     acting_for: Option<UserId>,
+    traceparent: String,
 }
 
 impl Caller {
@@ -73,6 +74,11 @@ impl Caller {
     /// Whom the request is attributed to.
     pub fn user(&self) -> UserId {
         self.acting_for.clone().unwrap_or_else(|| self.principal.user())
+    }
+
+    /// The request's W3C trace context, or nothing.
+    pub fn into_traceparent(self) -> String {
+        self.traceparent
     }
 
     /// The one user whose records the caller may read, unless it may read the whole tenant's.

@@ -89,12 +89,19 @@ impl Principals {
             None => header(TENANT_HEADER).map(|name| required(TENANT_HEADER, name)).transpose()?,
         };
         let acting_for = header(USER_HEADER).map(|user| required(USER_HEADER, user)).transpose()?;
-        let caller = Caller { principal, tenant, acting_for };
+        let traceparent =
+            header("traceparent").filter(|text| is_traceparent(text)).unwrap_or_default().into();
+        let caller = Caller { principal, tenant, acting_for, traceparent };
         if caller.acting_for.is_some() {
             caller.require(&[Role::Backend])?;
         }
         Ok(caller)
     }
+}
+
+fn is_traceparent(text: &str) -> bool {
+    let is_hex = |part: &str| part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    text.split('-').map(str::len).eq([2, 32, 16, 2]) && text.split('-').all(is_hex)
 }
 
 pub(super) fn no_credential() -> Problem {

@@ -33,6 +33,8 @@ pub(super) enum SetStatement<'a> {
     Insert(&'a Table),
     /// Rewrites the `mutable` columns of rows that exist.
     Upsert(&'a Table),
+    /// Deletes the rows whose `key` is in the set.
+    Delete { table: &'a str, key: &'a [&'a str] },
     /// Reads `columns` of the rows whose `key` is in the set.
     Select { table: &'a str, key: &'a [&'a str], columns: &'a str, mode: Lock },
 }
@@ -90,6 +92,9 @@ impl Dialect {
             SetStatement::Upsert(table) => {
                 let changes = list(table.mutable, ", ", |_, column| format!("{column} = excluded.{column}"));
                 format!("{} ON CONFLICT ({}) DO UPDATE SET {changes}", insert(table), table.key.join(", "))
+            }
+            SetStatement::Delete { table, key } => {
+                format!("DELETE FROM {table} WHERE ({}) IN (SELECT * FROM {batch})", key.join(", "))
             }
             // Both forms force one index probe for each key, in the set's order, whatever the statistics say.
             SetStatement::Select { table, key, columns, mode } => {

@@ -66,6 +66,11 @@ impl Database {
         Ok(Self(shared))
     }
 
+    /// Whether this is SQLite, which no other process can have open.
+    pub fn is_embedded(&self) -> bool {
+        self.0.driver.dialect() == dialect::Dialect::Sqlite
+    }
+
     /// Reads outside any transaction. One query sees one committed state.
     pub async fn fetch<R: FromColumns>(&self, query: Query) -> Result<Vec<R>, DbError> {
         let rows = tokio::time::timeout(READ_TIMEOUT, self.0.driver.read(query, R::KINDS)).await;

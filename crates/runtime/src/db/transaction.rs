@@ -90,6 +90,15 @@ impl Transaction {
         self.for_set(SetStatement::Upsert(table), flatten(rows), &[]).await.map(drop)
     }
 
+    /// Deletes the rows whose `key` columns match any of `keys`.
+    pub async fn delete(
+        &mut self,
+        (table, key): (&'static str, &[&'static str]),
+        keys: Vec<impl Columns>,
+    ) -> Result<(), DbError> {
+        self.for_set(SetStatement::Delete { table, key }, flatten(keys), &[]).await.map(drop)
+    }
+
     /// Locks the rows whose `key` columns match any of `keys`, in key order, and reads their `columns`.
     pub async fn lock<R: FromColumns>(
         &mut self,

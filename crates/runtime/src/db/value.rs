@@ -1,8 +1,8 @@
 //! How Rust values become columns, and back.
 
 use quittance_formats::{
-    AccountId, Amount, Currency, Id, IdKind, RequestId, SellerId, Tenant, Timestamp, ToolName, UserId,
-    json::Canonical,
+    AccountId, Amount, Currency, Digest, Id, IdKind, RequestId, SellerId, Tenant, Timestamp, ToolName,
+    UserId, json::Canonical,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -86,7 +86,7 @@ macro_rules! text_column {
     };
 }
 
-text_column!(Tenant, AccountId, SellerId, ToolName, RequestId, Currency, UserId);
+text_column!(Tenant, AccountId, SellerId, ToolName, RequestId, Currency, UserId, Digest);
 text_column!(Id<K> where K: IdKind);
 
 /// Stores a type as another, by way of two conversions.

@@ -1,0 +1,61 @@
+CREATE TABLE sellers (
+    tenant NAME NOT NULL,
+    id NAME NOT NULL,
+    payee NAME NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX sellers_by_payee ON sellers (tenant, payee, id);
+
+-- A tenant with a row here is paused.
+CREATE TABLE brakes (
+    tenant NAME NOT NULL PRIMARY KEY
+) CLUSTERED;
+
+CREATE TABLE budgets (
+    tenant NAME NOT NULL,
+    grant_id NAME NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, grant_id)
+) CLUSTERED;
+
+CREATE TABLE operations (
+    tenant NAME NOT NULL,
+    id NAME NOT NULL,
+    request_id NAME NOT NULL,
+    payer NAME NOT NULL,
+    seller NAME NOT NULL,
+    -- The requester, if it may read only its own operations.
+    limited_user NAME,
+    version BIGINT NOT NULL,
+    state BIGINT NOT NULL,
+    stuck BIGINT NOT NULL,
+    due_at BIGINT,
+    ended_at BIGINT,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, id),
+    -- An operation that is not due at any time would never end.
+    CHECK ((due_at IS NULL) <> (ended_at IS NULL))
+);
+-- The request id comes before the payer, so that time-ordered ids are written side by side.
+CREATE UNIQUE INDEX operations_by_request ON operations (request_id, tenant, payer);
+CREATE INDEX operations_by_payer ON operations (tenant, payer, id);
+CREATE INDEX operations_by_seller ON operations (tenant, seller, id);
+CREATE INDEX operations_by_user ON operations (tenant, limited_user, id) WHERE limited_user IS NOT NULL;
+CREATE INDEX operations_by_ending ON operations (tenant, state, id) WHERE ended_at IS NOT NULL;
+CREATE INDEX operations_stuck ON operations (tenant, id) WHERE stuck = 1;
+CREATE INDEX operations_due ON operations (due_at) WHERE due_at IS NOT NULL;
+
+-- Arguments (kind 0) and outputs (kind 1), until retention or erasure deletes them.
+CREATE TABLE payloads (
+    operation_id NAME NOT NULL,
+    kind BIGINT NOT NULL,
+    tenant NAME NOT NULL,
+    content BYTES NOT NULL,
+    PRIMARY KEY (operation_id, kind)
+);
+
+CREATE TABLE receipts (
+    operation_id NAME NOT NULL PRIMARY KEY,
+    receipt BYTES NOT NULL
+);

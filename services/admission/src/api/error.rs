@@ -1,0 +1,141 @@
+//! Admission's errors, each with its status code and stable reason.
+
+use std::time::Duration;
+
+use quittance_formats::{
+    AccountId, SellerId,
+    constraint::{ConstraintError, UNSUPPORTED_CARRIER_URN, Unenforceable},
+    grant::TokenError,
+    json::JsonError,
+};
+use quittance_runtime::{db::DbError, problem::Problem};
+use tonic::{Code, Status};
+
+use crate::{gate::Shed, grants::VerifyError, peers::PeerError};
+
+/// Long enough that refusals cost little beside the work that goes on.
+const OVERLOAD_RETRY_DELAY: Duration = Duration::from_millis(500);
+const OUTAGE_RETRY_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Problem(#[from] Problem),
+    #[error(transparent)]
+    Database(#[from] DbError),
+    #[error(transparent)]
+    Peer(#[from] PeerError),
+    #[error(transparent)]
+    Shed(#[from] Shed),
+    #[error("new calls are paused; `quittance resume` admits them again")]
+    Paused,
+
+    #[error("`arguments` are not JSON with a canonical form: {0}")]
+    MalformedArguments(#[from] JsonError),
+    #[error("`arguments` are larger than the limit of {0} bytes")]
+    ArgumentsTooLarge(usize),
+    #[error("a constraint is refused: {0}")]
+    Constraint(#[from] ConstraintError),
+    #[error("{0}")]
+    Unenforceable(#[from] Unenforceable),
+    #[error("a grant token is refused: {0}")]
+    Token(#[from] TokenError),
+    #[error("a grant belongs to another tenant")]
+    ForeignGrant,
+    #[error("none of the grants names this seller and tool")]
+    NoMatchingGrant,
+    #[error(
+        "this `request_id` was used for a call with another `{0}`; repeat that call unchanged, or use a new id"
+    )]
+    RequestChanged(&'static str),
+
+    #[error("there is no seller `{0}`; register it with `quittance seller add`")]
+    SellerNotFound(SellerId),
+    #[error("the seller `{0}` is registered with other settings; set `replace` to change them")]
+    SellerExists(SellerId),
+    #[error("the payee `{0}` has no account; open it with `quittance account create`")]
+    PayeeNotFound(AccountId),
+
+    #[error("there is no such operation")]
+    OperationNotFound,
+    #[error("the operation has not ended yet; wait for it")]
+    StillOpen,
+    #[error("the call was not allowed, so it has no output for the buyer")]
+    OutputWithheld,
+    #[error("the output has been deleted, by retention or erasure")]
+    OutputDeleted,
+    #[error("the operation has no stored output that was denied")]
+    NoDeniedOutput,
+    #[error("the operation is not stuck, and will end by itself")]
+    NotStuck,
+}
+
+impl From<VerifyError> for Error {
+    fn from(error: VerifyError) -> Self {
+        match error {
+            VerifyError::Token(error) => error.into(),
+            VerifyError::Keys(error) => error.into(),
+        }
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let problem = |code, reason| Problem::new(code, reason, &error);
+        let overloaded = |reason| problem(Code::Unavailable, reason).retry_after(OVERLOAD_RETRY_DELAY);
+        Self::from(match &error {
+            Error::Problem(problem) => problem.clone(),
+            Error::Database(error) => error.clone().into(),
+            Error::Peer(_) => {
+                problem(Code::Unavailable, "SERVICE_UNAVAILABLE").retry_after(OUTAGE_RETRY_DELAY)
+            }
+            Error::Shed(Shed::RateLimited { limit, wait }) => {
+                problem(Code::ResourceExhausted, "RATE_LIMITED").with("limit", limit).retry_after(*wait)
+            }
+            Error::Shed(Shed::Draining) => overloaded("SHUTTING_DOWN"),
+            Error::Shed(Shed::SellerBusy) => overloaded("SELLER_BUSY"),
+            Error::Shed(Shed::Busy | Shed::OutOfMemory) => overloaded("OVERLOADED"),
+            Error::Paused => problem(Code::Unavailable, "PAUSED").retry_after(OUTAGE_RETRY_DELAY),
+
+            Error::MalformedArguments(_) => problem(Code::InvalidArgument, "MALFORMED_ARGUMENTS"),
+            Error::ArgumentsTooLarge(limit) => {
+                problem(Code::InvalidArgument, "ARGUMENTS_TOO_LARGE").with("limit", limit)
+            }
+            Error::Constraint(ConstraintError::UnknownType) => {
+                problem(Code::InvalidArgument, "UNKNOWN_CONSTRAINT")
+            }
+            Error::Constraint(_) => problem(Code::InvalidArgument, "MALFORMED_CONSTRAINT"),
+            Error::Unenforceable(Unenforceable::Custom) => {
+                problem(Code::InvalidArgument, "UNSUPPORTED_CONSTRAINT")
+            }
+            Error::Unenforceable(_) => {
+                problem(Code::InvalidArgument, "UNSUPPORTED_CARRIER").with("urn", UNSUPPORTED_CARRIER_URN)
+            }
+            Error::Token(TokenError::Signature(_)) | Error::ForeignGrant => {
+                problem(Code::PermissionDenied, "UNTRUSTED_GRANT")
+            }
+            Error::Token(_) => problem(Code::InvalidArgument, "MALFORMED_GRANT"),
+            Error::NoMatchingGrant => problem(Code::PermissionDenied, "NO_MATCHING_GRANT"),
+            Error::RequestChanged(field) => {
+                problem(Code::AlreadyExists, "REQUEST_CHANGED").with("field", field)
+            }
+
+            Error::SellerNotFound(seller) => {
+                problem(Code::NotFound, "SELLER_NOT_FOUND").with("seller", seller)
+            }
+            Error::SellerExists(seller) => {
+                problem(Code::AlreadyExists, "SELLER_EXISTS").with("seller", seller)
+            }
+            Error::PayeeNotFound(payee) => {
+                problem(Code::FailedPrecondition, "PAYEE_NOT_FOUND").with("payee", payee)
+            }
+
+            Error::OperationNotFound => problem(Code::NotFound, "OPERATION_NOT_FOUND"),
+            Error::StillOpen => problem(Code::FailedPrecondition, "OPERATION_OPEN"),
+            Error::OutputWithheld => problem(Code::FailedPrecondition, "OUTPUT_WITHHELD"),
+            Error::OutputDeleted => problem(Code::FailedPrecondition, "OUTPUT_DELETED"),
+            Error::NoDeniedOutput => problem(Code::FailedPrecondition, "NO_DENIED_OUTPUT"),
+            Error::NotStuck => problem(Code::FailedPrecondition, "NOT_STUCK"),
+        })
+    }
+}

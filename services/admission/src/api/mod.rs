@@ -1,0 +1,60 @@
+//! Admission's RPCs. This file says who may call each; the others say what it does.
+
+mod error;
+mod grants;
+mod invoke;
+mod operations;
+mod operators;
+mod present;
+mod sellers;
+
+use std::sync::Arc;
+
+use quittance_proto::admission::v1::{self as pb, admission_service_server::AdmissionService};
+use quittance_runtime::access::{
+    Caller,
+    Role::{Arbiter, Backend, Holder, Operator},
+};
+use tonic::{Request, Response, Status};
+
+use crate::Admission;
+
+pub(crate) struct Api(pub Arc<Admission>);
+
+type Result<T> = std::result::Result<T, error::Error>;
+
+/// Implements each RPC as a check of the caller's roles and a call of its handler.
+macro_rules! rpcs {
+    ($($rpc:ident($request:ident) -> $response:ident, for $($role:ident)|+, by $handler:path;)+) => {
+        #[tonic::async_trait]
+        impl AdmissionService for Api {$(
+            async fn $rpc(&self, request: Request<pb::$request>) -> std::result::Result<Response<pb::$response>, Status> {
+                let caller = Caller::of(&request, &[$($role),+])?;
+                Ok(Response::new($handler(&self.0, caller, request.into_inner()).await?))
+            }
+        )+}
+    };
+}
+
+rpcs! {
+    invoke(InvokeRequest) -> InvokeResponse, for Backend | Holder, by invoke::invoke;
+    issue_grant(IssueGrantRequest) -> IssueGrantResponse, for Backend, by grants::issue;
+
+    get_operation(GetOperationRequest) -> GetOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::get;
+    wait_operation(WaitOperationRequest) -> WaitOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::wait;
+    list_operations(ListOperationsRequest) -> ListOperationsResponse, for Backend | Holder | Operator | Arbiter, by operations::list;
+    get_receipt(GetReceiptRequest) -> GetReceiptResponse, for Backend | Holder | Operator | Arbiter, by operations::receipt;
+    get_output(GetOutputRequest) -> GetOutputResponse, for Backend | Holder, by operations::output;
+    read_denied_output(ReadDeniedOutputRequest) -> ReadDeniedOutputResponse, for Arbiter, by operations::denied_output;
+
+    register_seller(RegisterSellerRequest) -> RegisterSellerResponse, for Operator, by sellers::register;
+    get_seller(GetSellerRequest) -> GetSellerResponse, for Backend | Operator, by sellers::get;
+    list_sellers(ListSellersRequest) -> ListSellersResponse, for Backend | Operator, by sellers::list;
+
+    get_status(GetStatusRequest) -> GetStatusResponse, for Backend | Operator, by operators::status;
+    pause(PauseRequest) -> PauseResponse, for Operator, by operators::pause;
+    resume(ResumeRequest) -> ResumeResponse, for Operator, by operators::resume;
+    retry_operation(RetryOperationRequest) -> RetryOperationResponse, for Operator, by operators::retry;
+    resolve_operation(ResolveOperationRequest) -> ResolveOperationResponse, for Operator, by operators::resolve;
+    erase_payer(ErasePayerRequest) -> ErasePayerResponse, for Operator, by operators::erase;
+}

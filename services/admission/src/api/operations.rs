@@ -1,0 +1,145 @@
+//! Reads of operations, receipts and outputs.
+
+use std::time::Duration;
+
+use quittance_proto::admission::v1::{
+    GetOperationRequest, GetOperationResponse, GetOutputRequest, GetOutputResponse, GetReceiptRequest,
+    GetReceiptResponse, ListOperationsRequest, ListOperationsResponse, OperationState,
+    ReadDeniedOutputRequest, ReadDeniedOutputResponse, WaitOperationRequest, WaitOperationResponse,
+};
+use quittance_runtime::{
+    access::Caller,
+    now,
+    page::Page,
+    problem::{Problem, checked, optional, required},
+};
+use tokio::time::Instant;
+
+use super::{Result, error::Error, present};
+use crate::{
+    Admission,
+    domain::{Advance, Answer, Command, DisputeRead, Effect, Event, Form, PayloadKind, step},
+    store::{Filter, Stored},
+};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const MAX_REASON_BYTES: usize = 500;
+
+pub async fn get(
+    admission: &Admission,
+    caller: Caller,
+    request: GetOperationRequest,
+) -> Result<GetOperationResponse> {
+    let stored = find(admission, &caller, &request.operation_id).await?;
+    Ok(GetOperationResponse { operation: Some(present::operation(stored)) })
+}
+
+pub async fn wait(
+    admission: &Admission,
+    caller: Caller,
+    request: WaitOperationRequest,
+) -> Result<WaitOperationResponse> {
+    let deadline = deadline(request.wait)?;
+    let stored = find(admission, &caller, &request.operation_id).await?;
+    let stored = admission.waiting.wait(&admission.store, stored, deadline).await?;
+    Ok(WaitOperationResponse { operation: Some(present::operation(stored)) })
+}
+
+pub async fn list(
+    admission: &Admission,
+    caller: Caller,
+    request: ListOperationsRequest,
+) -> Result<ListOperationsResponse> {
+    let filter = Filter {
+        tenant: caller.tenant()?,
+        user: caller.limited_to(),
+        payer: optional("payer", &request.payer)?,
+        seller: optional("seller", &request.seller)?,
+        request_id: optional("request_id", &request.request_id)?,
+        state: checked::<OperationState, _>("state", request.state)?.known(),
+        stuck: request.stuck,
+    };
+    let page = Page::read(request.page_size, &request.page_token, &filter)?;
+    let mut rows = admission.store.operations(&filter, &page).await?;
+    let next_page_token = page.finish(&mut rows, |row| row.id);
+    Ok(ListOperationsResponse {
+        operations: rows.into_iter().map(present::listed).collect(),
+        next_page_token,
+    })
+}
+
+pub async fn receipt(
+    admission: &Admission,
+    caller: Caller,
+    request: GetReceiptRequest,
+) -> Result<GetReceiptResponse> {
+    let stored = find(admission, &caller, &request.operation_id).await?;
+    Ok(GetReceiptResponse { receipt: stored.receipt.ok_or(Error::StillOpen)?.to_string() })
+}
+
+pub async fn output(
+    admission: &Admission,
+    caller: Caller,
+    request: GetOutputRequest,
+) -> Result<GetOutputResponse> {
+    let Stored { operation, .. } = find(admission, &caller, &request.operation_id).await?;
+    if !operation.is_allowed() {
+        return Err(operation.ending().map_or(Error::StillOpen, |_| Error::OutputWithheld));
+    }
+    let output =
+        admission.store.payload(operation.id, PayloadKind::Output).await?.ok_or(Error::OutputDeleted)?;
+    Ok(GetOutputResponse { output: output.to_string() })
+}
+
+/// The output is handed over only once the record of the read is durable.
+pub async fn denied_output(
+    admission: &Admission,
+    caller: Caller,
+    request: ReadDeniedOutputRequest,
+) -> Result<ReadDeniedOutputResponse> {
+    if request.reason.trim().is_empty() || request.reason.len() > MAX_REASON_BYTES {
+        return Err(Problem::invalid(
+            "reason",
+            format_args!("is required, and at most {MAX_REASON_BYTES} bytes"),
+        )
+        .into());
+    }
+    loop {
+        let Stored { mut operation, .. } = find(admission, &caller, &request.operation_id).await?;
+        let (conclusion, _) = operation.ending().ok_or(Error::StillOpen)?;
+        conclusion
+            .delivery
+            .filter(|delivery| delivery.form != Form::Unusable)
+            .ok_or(Error::NoDeniedOutput)?;
+
+        let read =
+            Event::Disputed(DisputeRead { user: caller.user(), reason: request.reason.clone(), at: now() });
+        let Ok(Effect::Commit(write)) = step(&mut operation, read, now(), &admission.settings.policy())
+        else {
+            return Err(Error::NoDeniedOutput);
+        };
+        let output =
+            admission.store.payload(operation.id, PayloadKind::Output).await?.ok_or(Error::OutputDeleted)?;
+        // Being fenced means that another arbiter's read was recorded meanwhile.
+        if let Answer::Advanced =
+            admission.store.commit(Command::Advance(Advance { operation, write }.into())).await?
+        {
+            return Ok(ReadDeniedOutputResponse { output: output.to_string() });
+        }
+    }
+}
+
+/// The operation, if the caller may read it. One that it may not is as good as absent.
+pub async fn find(admission: &Admission, caller: &Caller, id: &str) -> Result<Stored> {
+    let stored = admission.store.operation(&(caller.tenant()?, required("operation_id", id)?)).await?;
+    let may_read = |stored: &Stored| {
+        caller.limited_to().is_none_or(|user| user == stored.operation.request.requested_by)
+    };
+    stored.filter(may_read).ok_or(Error::OperationNotFound)
+}
+
+pub fn deadline(wait: Option<prost_types::Duration>) -> Result<Instant> {
+    let wait = wait.map(|wait| checked("wait", wait)).transpose()?.unwrap_or(DEFAULT_WAIT);
+    Ok(Instant::now() + wait.min(LONGEST_WAIT))
+}

@@ -1,0 +1,101 @@
+//! What an operator does: the brake, stuck operations, and erasure.
+
+use std::{sync::Arc, time::Duration};
+
+use quittance_proto::admission::v1::{
+    self as pb, ErasePayerRequest, ErasePayerResponse, GetStatusRequest, GetStatusResponse, PauseRequest,
+    PauseResponse, ResolveOperationRequest, ResolveOperationResponse, ResumeRequest, ResumeResponse,
+    RetryOperationRequest, RetryOperationResponse,
+};
+use quittance_runtime::{access::Caller, problem::required};
+
+use super::{Result, error::Error, operations::find, present};
+use crate::{
+    Admission,
+    domain::{Event, Operation},
+    driver::Driver,
+};
+
+/// How long a retry or a resolution is waited for. It goes on regardless.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub async fn status(admission: &Admission, caller: Caller, _: GetStatusRequest) -> Result<GetStatusResponse> {
+    let tenant = caller.tenant()?;
+    let (open_operations, stuck_operations) = admission.store.count_open(&tenant).await?;
+    Ok(GetStatusResponse {
+        paused: admission.store.is_paused(&tenant).await?,
+        open_operations,
+        stuck_operations,
+    })
+}
+
+pub async fn pause(admission: &Admission, caller: Caller, _: PauseRequest) -> Result<PauseResponse> {
+    admission.store.set_paused(&caller.tenant()?, true).await?;
+    Ok(PauseResponse {})
+}
+
+pub async fn resume(admission: &Admission, caller: Caller, _: ResumeRequest) -> Result<ResumeResponse> {
+    admission.store.set_paused(&caller.tenant()?, false).await?;
+    Ok(ResumeResponse {})
+}
+
+pub async fn retry(
+    admission: &Arc<Admission>,
+    caller: Caller,
+    request: RetryOperationRequest,
+) -> Result<RetryOperationResponse> {
+    // One with no setback has a driver, which may be waiting for a seller and must not be displaced.
+    let choose = |operation: &Operation| Ok(operation.setback.is_some().then_some(Event::Resumed));
+    Ok(RetryOperationResponse {
+        operation: Some(intervene(admission, &caller, &request.operation_id, choose).await?),
+    })
+}
+
+pub async fn resolve(
+    admission: &Arc<Admission>,
+    caller: Caller,
+    request: ResolveOperationRequest,
+) -> Result<ResolveOperationResponse> {
+    let choose = |operation: &Operation| match operation.ending() {
+        Some(_) => Ok(None),
+        None if operation.is_stuck() => Ok(Some(Event::GivenUp)),
+        None => Err(Error::NotStuck),
+    };
+    let operation = intervene(admission, &caller, &request.operation_id, choose).await?;
+    Ok(ResolveOperationResponse { operation: Some(operation) })
+}
+
+/// Drives an operation from the event that `choose` picks, if any, and returns it as it then stands.
+async fn intervene(
+    admission: &Arc<Admission>,
+    caller: &Caller,
+    id: &str,
+    choose: impl Fn(&Operation) -> Result<Option<Event>>,
+) -> Result<pb::Operation> {
+    loop {
+        let stored = find(admission, caller, id).await?;
+        let Some(event) = choose(&stored.operation)? else { return Ok(present::operation(stored)) };
+        tracing::info!(operation = id, user = %caller.user(), event = <&str>::from(&event), "an operator stepped in");
+        let driver = admission.drivers.spawn({
+            let admission = admission.clone();
+            async move { Driver::resume(&admission, stored.operation).run(event).await }
+        });
+        match tokio::time::timeout(PATIENCE, driver).await {
+            Ok(Ok(Some(driven))) => return Ok(present::operation(driven.stored)),
+            // A reconciler wrote first.
+            Ok(Ok(None)) => tokio::time::sleep(Duration::from_millis(50)).await,
+            _ => return Ok(present::operation(find(admission, caller, id).await?)),
+        }
+    }
+}
+
+pub async fn erase(
+    admission: &Admission,
+    caller: Caller,
+    request: ErasePayerRequest,
+) -> Result<ErasePayerResponse> {
+    let (erased, open) =
+        admission.store.erase(&caller.tenant()?, &required("payer", &request.payer)?).await?;
+    let count = |count: usize| count.try_into().unwrap_or(i64::MAX);
+    Ok(ErasePayerResponse { erased_operations: count(erased), open_operations: count(open) })
+}

@@ -1,0 +1,113 @@
+//! Admission's records as the API shows them. No output passes through here.
+
+use quittance_formats::{OperationId, json::Canonical, receipt::Decision};
+use quittance_proto::{
+    admission::v1::{self as pb, OperationState, transform::Edit},
+    common::v1::Rail,
+    convert,
+};
+
+use crate::{
+    domain::{Conclusion, DisputeRead, Form, Money, Protocol, Seller, Setback, Transform},
+    store::{Listed, Stored},
+};
+
+pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
+    let request = &operation.request;
+    let change = |(state, at)| pb::StateChange {
+        state: OperationState::from(state).into(),
+        time: Some(convert::timestamp(at)),
+    };
+    let dispute_read = |read: &DisputeRead| pb::DisputeRead {
+        user: (&read.user).into(),
+        reason: read.reason.clone(),
+        time: Some(convert::timestamp(read.at)),
+    };
+    pb::Operation {
+        operation_id: operation.id.to_string(),
+        request_id: (&request.request_id).into(),
+        state: OperationState::from(operation.state()).into(),
+        payer: (&request.terms.payer).into(),
+        payee: (&operation.seller.payee).into(),
+        seller: (&request.seller).into(),
+        tool: (&request.tool).into(),
+        price: request.terms.price.units(),
+        currency: operation.currency().into(),
+        rail: Rail::from(request.terms.rail).into(),
+        requested_by: (&request.requested_by).into(),
+        history: operation.history().map(change).collect(),
+        ending: operation.ending().map(|(conclusion, money)| ending(conclusion, money, receipt)),
+        setback: operation.setback.as_ref().map(|it| setback(operation.id, it)),
+        dispute_reads: operation.dispute_reads.iter().map(dispute_read).collect(),
+    }
+}
+
+pub fn listed(Listed { id, stored }: Listed) -> pb::Operation {
+    let damaged = |_| pb::Operation {
+        operation_id: id.to_string(),
+        setback: Some(pb::Setback {
+            reason: "its stored record is damaged".into(),
+            failures: 1,
+            stuck: true,
+            remedy: "restore its row from a backup, then run `quittance audit`; its hold expires by itself"
+                .into(),
+        }),
+        ..Default::default()
+    };
+    stored.map_or_else(damaged, operation)
+}
+
+fn ending(conclusion: &Conclusion, money: Money, receipt: Option<Canonical>) -> pb::Ending {
+    let (decision, guard, reason) = match conclusion.outcome.decision() {
+        Decision::Allow => (pb::Decision::Allow, String::new(), String::new()),
+        Decision::Deny { guard, reason } => (pb::Decision::Deny, guard, reason),
+        Decision::Incomplete { reason } => (pb::Decision::Incomplete, String::new(), reason),
+    };
+    pb::Ending {
+        decision: decision.into(),
+        guard,
+        reason,
+        charged: money.charged().units(),
+        run_id: conclusion.run.map(|run| run.to_string()).unwrap_or_default(),
+        receipt: receipt.map(|receipt| receipt.to_string()).unwrap_or_default(),
+        streamed: conclusion.delivery.is_some_and(|delivery| delivery.form == Form::Stream),
+    }
+}
+
+fn setback(id: OperationId, setback: &Setback) -> pb::Setback {
+    let remedy = match (setback.is_stuck, setback.is_contradiction) {
+        (false, _) => String::new(),
+        (true, false) => format!(
+            "mend the cause, and it goes on by itself, or at once with `quittance operation retry {id}`"
+        ),
+        (true, true) => {
+            format!("run `quittance audit` to see what disagrees, then `quittance operation resolve {id}`")
+        }
+    };
+    let failures = setback.failures.try_into().unwrap_or(i32::MAX);
+    pb::Setback { reason: setback.cause.clone(), failures, stuck: setback.is_stuck, remedy }
+}
+
+pub fn seller(seller: &Seller) -> pb::Seller {
+    let transform = |transform: &Transform| pb::Transform {
+        edit: Some(match transform {
+            Transform::Remove(pointer) => Edit::Remove(pointer.to_string()),
+            Transform::Redact(pointer) => Edit::Redact(pointer.to_string()),
+        }),
+    };
+    let protocol = match seller.protocol {
+        Protocol::Http => pb::Protocol::Http,
+        Protocol::Grpc => pb::Protocol::Grpc,
+    };
+    pb::Seller {
+        seller_id: (&seller.id).into(),
+        url: seller.url.to_string(),
+        protocol: protocol.into(),
+        payee: (&seller.payee).into(),
+        currency: (&seller.currency).into(),
+        timeout: Some(convert::duration(seller.timeout)),
+        idempotent: seller.idempotent,
+        transforms: seller.transforms.iter().map(transform).collect(),
+        max_concurrency: seller.max_concurrency.try_into().unwrap_or(i32::MAX),
+    }
+}

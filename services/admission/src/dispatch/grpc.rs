@@ -1,0 +1,155 @@
+//! Sellers that implement `quittance.tool.v1.ToolService`.
+
+use std::{
+    collections::HashMap,
+    error::Error,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::StreamExt;
+use http_body_util::{BodyStream, StreamBody};
+use parking_lot::RwLock;
+use quittance_proto::{
+    convert,
+    tool::v1::{CallRequest, CallResponse, call_response::Output, tool_service_client::ToolServiceClient},
+};
+use tonic::{
+    Code, ConnectError, Request, Status,
+    transport::{Channel, ClientTlsConfig, Endpoint},
+};
+use tower::ServiceExt;
+use url::Url;
+
+use super::{Answer, Attempt, Body, Meter, NoAnswer};
+use crate::domain::Failure;
+
+/// A reply that waits for room in memory keeps its window full. The connection's is so much larger that
+/// such replies cannot stall the others.
+pub(super) const STREAM_WINDOW: u32 = 256 << 10;
+pub(super) const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
+
+/// Room in a message for the field tags and the cost.
+const MESSAGE_OVERHEAD_BYTES: usize = 64;
+/// Each chunk takes about this much memory besides its text, so a flood of empty ones is bounded too.
+const CHUNK_OVERHEAD_BYTES: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Client {
+    channels: RwLock<HashMap<Url, Channel>>,
+}
+
+impl Client {
+    pub async fn call(&self, attempt: Attempt<'_>, max_bytes: usize) -> Result<Answer, NoAnswer> {
+        let channel = self.channel(&attempt.operation.seller.url).map_err(|_| Failure::Unreachable)?;
+        let (meter, has_trailers) = (attempt.meter.clone(), Arc::new(AtomicBool::new(false)));
+        let transport = channel.map_response({
+            let has_trailers = has_trailers.clone();
+            move |response: http::Response<_>| {
+                response.map(|body| watch(body, meter, has_trailers, max_bytes))
+            }
+        });
+        let mut client =
+            ToolServiceClient::new(transport).max_decoding_message_size(max_bytes + MESSAGE_OVERHEAD_BYTES);
+        let mut replies = client.call(request(&attempt)).await.map_err(before_any_reply)?.into_inner();
+
+        let mut answer = Answer { body: Body::Nothing, cost: None };
+        let (mut bytes, mut chunks) = (0, 0);
+        loop {
+            let CallResponse { output, cost } = match replies.message().await {
+                Ok(Some(reply)) => reply,
+                // Without the seller's own OK, there is no telling whether a stream is whole.
+                Ok(None) if has_trailers.load(Relaxed) || bytes == 0 => return Ok(answer),
+                Ok(None) => return Err(Failure::BrokenReply.into()),
+                Err(status) if has_trailers.load(Relaxed) => return Err(from_seller(&status).into()),
+                Err(status) if status.code() == Code::OutOfRange => return Err(NoAnswer::TooLarge),
+                Err(_) => return Err(Failure::BrokenReply.into()),
+            };
+            answer.cost =
+                cost.map(TryInto::try_into).transpose().map_err(|_| Failure::BadCost)?.or(answer.cost);
+            let Some(output) = output else { continue };
+            let (Output::Value(text) | Output::Chunk(text)) = &output;
+            (bytes, chunks) = (bytes + text.len(), chunks + 1);
+            if bytes > max_bytes || chunks > max_bytes / CHUNK_OVERHEAD_BYTES + 1 {
+                return Err(NoAnswer::TooLarge);
+            }
+            match (&mut answer.body, output) {
+                (Body::Nothing, Output::Value(value)) => answer.body = Body::Value(value.into_bytes()),
+                (Body::Nothing, Output::Chunk(chunk)) => answer.body = Body::Chunks(vec![chunk]),
+                (Body::Chunks(earlier), Output::Chunk(chunk)) => earlier.push(chunk),
+                _ => return Err(Failure::BrokenReply.into()),
+            }
+        }
+    }
+
+    fn channel(&self, url: &Url) -> Result<Channel, tonic::transport::Error> {
+        if let Some(channel) = self.channels.read().get(url) {
+            return Ok(channel.clone());
+        }
+        let mut endpoint = Endpoint::from_shared(url.to_string())?
+            .connect_timeout(Duration::from_secs(10))
+            .tcp_keepalive(Some(Duration::from_secs(30)))
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW);
+        if url.scheme() == "https" {
+            endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
+        }
+        Ok(self.channels.write().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone())
+    }
+}
+
+fn request(Attempt { operation, arguments, deadline, traceparent, .. }: &Attempt) -> Request<CallRequest> {
+    let mut request = Request::new(CallRequest {
+        attempt_id: operation.id.to_string(),
+        tool: (&operation.request.tool).into(),
+        arguments: arguments.to_string(),
+        amount_held: operation.request.terms.price.units(),
+        currency: operation.currency().into(),
+        deadline: Some(convert::timestamp(*deadline)),
+    });
+    if let Some(context) = traceparent.parse().ok().filter(|_| !traceparent.is_empty()) {
+        request.metadata_mut().insert("traceparent", context);
+    }
+    request
+}
+
+/// Meters a reply's bytes before tonic buffers them, and notes whether the seller gave it a status.
+fn watch(
+    body: tonic::body::Body,
+    meter: Arc<Meter>,
+    has_trailers: Arc<AtomicBool>,
+    most: usize,
+) -> tonic::body::Body {
+    let frames = BodyStream::new(body).then(move |frame| {
+        let (meter, has_trailers) = (meter.clone(), has_trailers.clone());
+        async move {
+            let frame = frame?;
+            has_trailers.store(frame.is_trailers(), Relaxed);
+            meter.count(frame.data_ref().map_or(0, bytes::Bytes::len), most).await;
+            Ok::<_, Status>(frame)
+        }
+    });
+    tonic::body::Body::new(StreamBody::new(frames))
+}
+
+/// A status that tonic made from a transport error has that error as its source. The seller's own has none.
+fn before_any_reply(status: Status) -> Failure {
+    let mut causes = std::iter::successors(status.source(), |&cause| cause.source()).peekable();
+    if causes.peek().is_none() {
+        from_seller(&status)
+    } else if causes.any(|cause| cause.is::<ConnectError>()) {
+        Failure::Unreachable
+    } else {
+        Failure::BrokenReply
+    }
+}
+
+fn from_seller(status: &Status) -> Failure {
+    match status.code() {
+        Code::DeadlineExceeded => Failure::TimedOut,
+        code => Failure::GrpcStatus(code.into()),
+    }
+}

@@ -1,0 +1,133 @@
+//! Calls a seller, once, and turns whatever comes back into a [`Reply`].
+
+mod grpc;
+mod http;
+mod meter;
+
+use std::sync::Arc;
+
+pub use meter::Meter;
+use quittance_formats::{Amount, Timestamp, json::Canonical};
+
+use crate::{
+    Settings,
+    domain::{Denial, Failure, Operation, Output, Protocol, Reply, Seller},
+};
+
+/// More than this is canonicalised and hashed off the async threads.
+const INLINE_BYTES: usize = 64 << 10;
+
+pub struct Dispatcher {
+    http: http::Client,
+    grpc: grpc::Client,
+    limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    bytes: usize,
+    depth: usize,
+}
+
+/// One attempt at one call.
+pub struct Attempt<'a> {
+    pub operation: &'a Operation,
+    pub arguments: Canonical,
+    pub deadline: Timestamp,
+    pub traceparent: &'a str,
+    pub meter: Arc<Meter>,
+}
+
+/// A seller's whole answer, as it sent it.
+struct Answer {
+    body: Body,
+    cost: Option<Amount>,
+}
+
+enum Body {
+    Nothing,
+    Value(Vec<u8>),
+    Chunks(Vec<String>),
+}
+
+/// Why there is no [`Answer`].
+enum NoAnswer {
+    Failed(Failure),
+    TooLarge,
+}
+
+impl From<Failure> for NoAnswer {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl Dispatcher {
+    pub fn new(settings: &Settings) -> anyhow::Result<Self> {
+        let limits = Limits { bytes: settings.max_output_bytes, depth: settings.max_depth };
+        Ok(Self { http: http::Client::new()?, grpc: grpc::Client::default(), limits })
+    }
+
+    pub async fn call(&self, attempt: Attempt<'_>) -> Reply {
+        let (seller, limits) = (attempt.operation.seller.clone(), self.limits);
+        let exchange = async {
+            match seller.protocol {
+                Protocol::Http => Box::pin(self.http.call(attempt, limits.bytes)).await,
+                Protocol::Grpc => Box::pin(self.grpc.call(attempt, limits.bytes)).await,
+            }
+        };
+        let Answer { body, cost } = match tokio::time::timeout(seller.timeout, exchange).await {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(NoAnswer::Failed(failure))) => return Reply::Failed(failure),
+            Ok(Err(NoAnswer::TooLarge)) => return Reply::Unusable(Denial::TooLarge(limits.bytes)),
+            Err(_) => return Reply::Failed(Failure::TimedOut),
+        };
+        match off_thread_if_large(body.size(), move || body.into_output(&seller, limits)).await {
+            Ok(output) => Reply::Delivered { output, cost },
+            Err(denial) => Reply::Unusable(denial),
+        }
+    }
+}
+
+/// Runs work on `bytes` of input where it keeps no other call waiting.
+pub async fn off_thread_if_large<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    if bytes <= INLINE_BYTES {
+        return work();
+    }
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and will drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+impl Body {
+    fn size(&self) -> usize {
+        match self {
+            Self::Nothing => 0,
+            Self::Value(text) => text.len(),
+            Self::Chunks(chunks) => chunks.iter().map(String::len).sum(),
+        }
+    }
+
+    /// Canonical form, then transforms, then the hash.
+    fn into_output(self, seller: &Seller, limits: Limits) -> Result<Output, Denial> {
+        let read = |text: &[u8]| {
+            let value = Canonical::parse_within(text, limits.depth);
+            value.map(|value| seller.transform(value)).map_err(|error| Denial::NotJson(error.to_string()))
+        };
+        let output = match self {
+            Self::Nothing => Output::value(Canonical::of(&())),
+            Self::Value(text) => Output::value(read(&text)?),
+            Self::Chunks(chunks) => Output::stream(
+                &chunks.into_iter().map(|chunk| read(chunk.as_bytes())).collect::<Result<Vec<_>, _>>()?,
+            ),
+        };
+        // Canonical text can be longer than what it came from: `1e20` has 21 digits.
+        if output.content.size() > limits.bytes { Err(Denial::TooLarge(limits.bytes)) } else { Ok(output) }
+    }
+}

@@ -1,0 +1,58 @@
+//! A seller, as an operator registered it.
+
+use std::time::Duration;
+
+use quittance_formats::{
+    AccountId, Currency, SellerId, Tenant,
+    json::{Canonical, Pointer},
+};
+use quittance_runtime::working_set::Keyed;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub type SellerKey = (Tenant, SellerId);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seller {
+    pub tenant: Tenant,
+    pub id: SellerId,
+    pub url: Url,
+    pub protocol: Protocol,
+    pub payee: AccountId,
+    pub currency: Currency,
+    pub timeout: Duration,
+    /// Whether it may be sent one attempt twice.
+    pub idempotent: bool,
+    pub transforms: Vec<Transform>,
+    pub max_concurrency: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Protocol {
+    Http,
+    Grpc,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Transform {
+    Remove(Pointer),
+    Redact(Pointer),
+}
+
+impl Seller {
+    /// Edits an output, or one chunk of a stream, before it is hashed.
+    pub fn transform(&self, output: Canonical) -> Canonical {
+        self.transforms.iter().fold(output, |output, transform| match transform {
+            Transform::Remove(pointer) => output.remove(pointer),
+            Transform::Redact(pointer) => output.replace(pointer, &Canonical::of(&"[redacted]")),
+        })
+    }
+}
+
+impl Keyed for Seller {
+    type Key = SellerKey;
+
+    fn key(&self) -> SellerKey {
+        (self.tenant.clone(), self.id.clone())
+    }
+}

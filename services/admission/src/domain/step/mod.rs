@@ -1,0 +1,302 @@
+//! The one function that decides what an operation does next, for live calls and for recovery alike.
+//!
+//! A driver can be stale without knowing it, and the fence stops only its commits. So money moves
+//! only on facts that are already durable: a stored output with its run, or a stored conclusion.
+//! A stale driver then repeats a request that was already decided, and nothing else.
+
+mod vocabulary;
+
+use std::time::Duration;
+
+use quittance_formats::{Amount, Digest, Rail, RunId, State, Timestamp, json::Canonical};
+pub use vocabulary::{Effect, Event, IllegalEvent, Output, Policy, Reply, RunResult, Standing, Write};
+
+use super::{
+    Conclusion, Delivery, Denial, Failure, Form, Money, Operation, Outcome, Phase, Refusal, Setback, receipt,
+};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+const CONTRADICTION_BACKOFF: Duration = Duration::from_secs(300);
+
+/// Moves `operation` on by one event. It is unchanged if the event is illegal.
+pub fn step(
+    operation: &mut Operation,
+    event: Event,
+    now: Timestamp,
+    policy: &Policy,
+) -> Result<Effect, IllegalEvent> {
+    let illegal = IllegalEvent { state: operation.state(), event: (&event).into() };
+    let (phase, is_stuck) = (operation.phase.clone(), operation.is_stuck());
+    let mut step = Step { operation, now, policy };
+    Ok(match (phase, event) {
+        (Phase::Ended(Conclusion { outcome: Outcome::Denied(_), .. }, _), Event::Disputed(read)) => {
+            step.operation.dispute_reads.push(read);
+            step.commit(Write::Note)
+        }
+        (Phase::Ended(..), _) => return Err(illegal),
+
+        (_, Event::Committed) => step.proceed().ok_or(illegal)?,
+        (Phase::Calling { recall_by, .. }, Event::Resumed) => step.resume_call(recall_by),
+        (_, Event::Resumed) => step.commit_progress(None),
+
+        (Phase::Holding, Event::Held(standing)) => step.on_hold(standing),
+        (Phase::Calling { .. }, Event::Replied(reply)) => step.on_reply(reply),
+        (Phase::Checking(delivery), Event::Checked { run, result, observed }) => {
+            step.on_verdict(delivery, run, result, observed)
+        }
+        (Phase::Settling(conclusion), Event::Settled(standing)) => step.on_settlement(conclusion, standing),
+        (Phase::Signing(conclusion, money), Event::Signed(receipt)) => step.end(conclusion, money, receipt),
+
+        (_, Event::Faltered(cause)) => step.park(cause, false),
+        (_, Event::Contradicted(cause)) => step.park(cause, true),
+        (phase, Event::GivenUp) if is_stuck => step.give_up(phase),
+        _ => return Err(illegal),
+    })
+}
+
+struct Step<'a> {
+    operation: &'a mut Operation,
+    now: Timestamp,
+    policy: &'a Policy,
+}
+
+impl Step<'_> {
+    /// Does what the phase just stored calls for.
+    fn proceed(&mut self) -> Option<Effect> {
+        let timeout = self.operation.seller.timeout;
+        let lifetime = timeout + self.policy.hold_margin;
+        Some(match self.operation.phase.clone() {
+            Phase::Holding if self.price().is_zero() => self.on_hold(Standing::Open { remaining: lifetime }),
+            Phase::Holding => Effect::Hold { lifetime },
+            Phase::Calling { call_by, .. } if self.now > call_by => {
+                self.abort(Outcome::Failed(Failure::Interrupted))
+            }
+            Phase::Calling { .. } => Effect::Call { deadline: self.now + timeout },
+            Phase::Checking(_) => Effect::Check { expected: self.operation.request.expected_digest()? },
+            Phase::Settling(conclusion) => self.settle(conclusion),
+            Phase::Signing(conclusion, money) => self.sign(conclusion, money),
+            Phase::Ended(..) => return None,
+        })
+    }
+
+    fn on_hold(&mut self, standing: Standing) -> Effect {
+        let needed = self.operation.seller.timeout + self.policy.hold_margin / 2;
+        let refused = |refusal| Conclusion::from(Outcome::Refused(refusal));
+        match standing {
+            Standing::Open { .. } if self.operation.request.has_expired(self.now) => {
+                self.abort(Outcome::Refused(Refusal::GrantExpired))
+            }
+            Standing::Open { remaining } => match remaining.checked_sub(needed) {
+                Some(spare) => self.dispatch(spare),
+                None => self.abort(Outcome::Refused(Refusal::HoldLapsed)),
+            },
+            // The buyer has paid for good, so nothing may stand between it and the call.
+            Standing::Captured(_) if self.is_prepaid() => self.dispatch(self.policy.hold_margin / 2),
+            Standing::Captured(amount) => {
+                self.contradiction(format!("captured {amount} before any dispatch"))
+            }
+            Standing::Refused(refusal) => self.sign(refused(refusal), Money::Untouched),
+            Standing::Released => self.sign(refused(Refusal::HoldLapsed), Money::Released),
+            Standing::Expired => self.sign(refused(Refusal::HoldLapsed), Money::Expired),
+        }
+    }
+
+    /// Spends the invocation. Only the driver that wins this commit calls the seller.
+    fn dispatch(&mut self, spare: Duration) -> Effect {
+        self.operation
+            .enter(&[State::ReadyToDispatch, State::CapturePending, State::DispatchCommitted], self.now);
+        self.claim_call(self.now + spare)
+    }
+
+    fn claim_call(&mut self, recall_by: Timestamp) -> Effect {
+        self.advance(Phase::Calling { call_by: self.now + self.policy.lease, recall_by });
+        let lease = self.operation.seller.timeout + self.policy.lease;
+        self.commit(Write::Progress { lease, output: None })
+    }
+
+    /// The last driver may have called the seller, and left no output.
+    fn resume_call(&mut self, recall_by: Timestamp) -> Effect {
+        if self.operation.seller.idempotent && self.now <= recall_by {
+            self.claim_call(recall_by)
+        } else {
+            self.abort(Outcome::Failed(Failure::Interrupted))
+        }
+    }
+
+    fn on_reply(&mut self, reply: Reply) -> Effect {
+        let (price, is_constrained) = (self.price(), self.operation.request.expected_digest().is_some());
+        let (phase, output) = match reply {
+            Reply::Failed(failure) => return self.abort(Outcome::Failed(failure)),
+            Reply::Unusable(denial) => {
+                let delivery =
+                    Delivery { form: Form::Unusable, digest: Digest::of_null(), size: 0, cost: price };
+                (Phase::Settling(self.judge(Outcome::Denied(denial), delivery, None)), None)
+            }
+            Reply::Delivered { output: Output { content, digest, is_stream }, cost } => {
+                let form = if is_stream { Form::Stream } else { Form::Value };
+                let delivery =
+                    Delivery { form, digest, size: content.size(), cost: cost.unwrap_or(price).min(price) };
+                let phase = match (is_constrained, is_stream) {
+                    (false, _) => Phase::Settling(self.judge(Outcome::Allowed, delivery, None)),
+                    (true, true) => Phase::Settling(self.judge(
+                        Outcome::Denied(Denial::StreamUnderDigest),
+                        delivery,
+                        None,
+                    )),
+                    (true, false) => Phase::Checking(delivery),
+                };
+                (phase, Some(content))
+            }
+        };
+        self.operation.enter(&[State::Finalizing], self.now);
+        self.advance(phase);
+        self.commit_progress(output)
+    }
+
+    /// Needs no commit: the run is durable, and verification repeats it to anyone who asks again.
+    fn on_verdict(&mut self, delivery: Delivery, run: RunId, result: RunResult, observed: Digest) -> Effect {
+        let outcome = match (result, self.passes_own_check(&delivery)) {
+            (RunResult::Inconclusive, _) => Outcome::Denied(Denial::RunInconclusive),
+            (RunResult::Error, _) => Outcome::Denied(Denial::RunError),
+            (RunResult::Verified, true) if observed == delivery.digest => Outcome::Allowed,
+            (RunResult::Refuted, false) if observed == delivery.digest => {
+                Outcome::Denied(Denial::DigestMismatch)
+            }
+            _ => Outcome::Denied(Denial::HashesDisagree),
+        };
+        let conclusion = self.judge(outcome, delivery, Some(run));
+        self.advance(Phase::Settling(conclusion.clone()));
+        self.settle(conclusion)
+    }
+
+    fn judge(&self, outcome: Outcome, delivery: Delivery, run: Option<RunId>) -> Conclusion {
+        let decision_digest = receipt::decision_digest(self.operation.id, &outcome, delivery.digest, run);
+        Conclusion { outcome, delivery: Some(delivery), run, decision_digest: Some(decision_digest) }
+    }
+
+    /// Stores an outcome that only this driver knows of, before any money follows from it.
+    fn abort(&mut self, outcome: Outcome) -> Effect {
+        self.advance(Phase::Settling(outcome.into()));
+        self.commit_progress(None)
+    }
+
+    fn settle(&mut self, conclusion: Conclusion) -> Effect {
+        match (&conclusion.outcome, conclusion.delivery) {
+            _ if self.price().is_zero() => self.sign(conclusion, Money::Untouched),
+            _ if self.is_prepaid() && self.operation.was_dispatched() => {
+                self.sign(conclusion, Money::Prepaid(self.price()))
+            }
+            (Outcome::Allowed, Some(delivery)) => Effect::Capture(delivery.cost),
+            _ => Effect::Release,
+        }
+    }
+
+    fn on_settlement(&mut self, mut conclusion: Conclusion, standing: Standing) -> Effect {
+        let cost = conclusion.delivery.map(|delivery| delivery.cost);
+        let money = match (&conclusion.outcome, standing) {
+            (Outcome::Allowed, Standing::Captured(amount)) if Some(amount) == cost => Money::Captured(amount),
+            (Outcome::Allowed, Standing::Expired) => {
+                conclusion.outcome = Outcome::Denied(Denial::HoldExpired);
+                Money::Expired
+            }
+            (Outcome::GivenUp, Standing::Captured(amount)) if self.is_prepaid() => Money::Prepaid(amount),
+            (Outcome::GivenUp, Standing::Captured(amount)) => {
+                conclusion = self.honour_capture(conclusion);
+                Money::Captured(amount)
+            }
+            (_, Standing::Captured(amount)) => return self.contradiction(format!("captured {amount}")),
+            (_, Standing::Open { .. }) => return self.contradiction("left it open".into()),
+            (Outcome::Allowed, _) => return self.contradiction("holds nothing to capture".into()),
+            (_, Standing::Released) => Money::Released,
+            (_, Standing::Expired) => Money::Expired,
+            (_, Standing::Refused(_)) => Money::Untouched,
+        };
+        self.sign(conclusion, money)
+    }
+
+    /// A capture got in before the operator gave up. The output that it paid for is the buyer's.
+    fn honour_capture(&self, conclusion: Conclusion) -> Conclusion {
+        let run = self.operation.request.expected_digest().map(|_| self.operation.id.derive());
+        match conclusion.delivery {
+            Some(delivery) if self.passes_own_check(&delivery) => self.judge(Outcome::Allowed, delivery, run),
+            _ => conclusion,
+        }
+    }
+
+    fn sign(&mut self, conclusion: Conclusion, money: Money) -> Effect {
+        let receipt = receipt::draft(self.operation, &conclusion, money, self.now);
+        if !matches!(self.operation.phase, Phase::Signing(..)) {
+            self.advance(Phase::Signing(conclusion, money));
+        }
+        Effect::Sign(receipt.into())
+    }
+
+    fn end(&mut self, conclusion: Conclusion, money: Money, receipt: Canonical) -> Effect {
+        let state = conclusion.outcome.terminal_state(self.operation.was_dispatched());
+        self.operation.enter(&[state], self.now);
+        self.advance(Phase::Ended(conclusion, money));
+        self.commit(Write::End { receipt })
+    }
+
+    fn give_up(&mut self, phase: Phase) -> Effect {
+        let given_up = Conclusion::from(Outcome::GivenUp);
+        // With nothing to release, a verdict that was reached stands.
+        let has_hold = !self.price().is_zero() && !self.is_prepaid();
+        match phase {
+            Phase::Holding | Phase::Calling { .. } => self.advance(Phase::Settling(given_up)),
+            Phase::Checking(delivery) => {
+                self.advance(Phase::Settling(Conclusion { delivery: Some(delivery), ..given_up }));
+            }
+            Phase::Settling(conclusion) if has_hold => {
+                self.advance(Phase::Settling(Conclusion { outcome: Outcome::GivenUp, ..conclusion }));
+            }
+            Phase::Settling(_) | Phase::Signing(..) | Phase::Ended(..) => {}
+        }
+        self.commit_progress(None)
+    }
+
+    fn contradiction(&mut self, ledger: String) -> Effect {
+        self.park(format!("the ledger contradicts this operation: it {ledger}"), true)
+    }
+
+    /// Leaves the operation to a reconciler, later with each failure.
+    fn park(&mut self, cause: String, is_contradiction: bool) -> Effect {
+        let earlier = self.operation.setback.as_ref().map_or(0, |setback| setback.failures);
+        let failures = earlier.saturating_add(1);
+        let is_stuck = is_contradiction || failures >= self.policy.stuck_after_failures;
+        self.operation.setback = Some(Setback { cause, failures, is_stuck, is_contradiction });
+        let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(earlier)).min(LONGEST_BACKOFF);
+        self.commit(Write::Park { delay: if is_contradiction { CONTRADICTION_BACKOFF } else { backoff } })
+    }
+
+    fn advance(&mut self, phase: Phase) {
+        self.operation.phase = phase;
+        self.operation.setback = None;
+    }
+
+    fn commit_progress(&mut self, output: Option<Canonical>) -> Effect {
+        self.commit(Write::Progress { lease: self.policy.lease, output })
+    }
+
+    fn commit(&mut self, write: Write) -> Effect {
+        self.operation.version += 1;
+        Effect::Commit(write)
+    }
+
+    /// Whether the delivery passes by admission's own hash of it.
+    fn passes_own_check(&self, delivery: &Delivery) -> bool {
+        match self.operation.request.expected_digest() {
+            Some(expected) => delivery.meets(expected),
+            None => delivery.form != Form::Unusable,
+        }
+    }
+
+    fn price(&self) -> Amount {
+        self.operation.request.terms.price
+    }
+
+    fn is_prepaid(&self) -> bool {
+        self.operation.request.terms.rail == Rail::PrepaidFinal
+    }
+}

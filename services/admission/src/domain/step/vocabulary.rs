@@ -1,0 +1,136 @@
+//! What the step function is told, and what it asks for.
+
+use std::time::Duration;
+
+use quittance_formats::{Amount, Digest, RunId, State, Timestamp, json::Canonical, receipt::Receipt};
+
+use crate::domain::{Denial, DisputeRead, Failure, Refusal};
+
+/// An operator's settings, as far as the rules depend on them.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// How long a driver has for one step, beyond a seller's timeout, before it is taken for dead.
+    pub lease: Duration,
+    /// How much longer than its seller's timeout a hold lasts. Half of it must be left at dispatch.
+    pub hold_margin: Duration,
+    pub stuck_after_failures: u32,
+}
+
+/// What a driver does next. It reports the result as an [`Event`].
+#[derive(Clone, Debug)]
+pub enum Effect {
+    /// Store the operation. A driver that is fenced stops.
+    Commit(Write),
+    Hold {
+        lifetime: Duration,
+    },
+    Call {
+        deadline: Timestamp,
+    },
+    Check {
+        expected: Digest,
+    },
+    Capture(Amount),
+    Release,
+    Sign(Box<Receipt>),
+}
+
+/// What is stored with an operation. After any but `Progress`, its driver stops.
+#[derive(Clone, Debug)]
+pub enum Write {
+    Progress {
+        lease: Duration,
+        output: Option<Canonical>,
+    },
+    Park {
+        delay: Duration,
+    },
+    End {
+        receipt: Canonical,
+    },
+    /// An addition to the record of an operation that has ended.
+    Note,
+}
+
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+pub enum Event {
+    /// The operation was admitted, or a `Progress` was stored, by this driver.
+    Committed,
+    /// A driver takes over a stored operation.
+    Resumed,
+    Held(Standing),
+    Replied(Reply),
+    Checked {
+        run: RunId,
+        result: RunResult,
+        observed: Digest,
+    },
+    /// How the hold ended, which may not be as it was asked to.
+    Settled(Standing),
+    Signed(Canonical),
+    /// The effect may or may not have happened.
+    Faltered(String),
+    /// The other service refused the effect, and would again.
+    Contradicted(String),
+    /// An operator wants a stuck operation ended.
+    GivenUp,
+    /// An arbiter wants the denied output.
+    Disputed(DisputeRead),
+}
+
+/// A hold, as payments reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Open { remaining: Duration },
+    Captured(Amount),
+    Released,
+    Expired,
+    Refused(Refusal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunResult {
+    Verified,
+    Refuted,
+    Inconclusive,
+    Error,
+}
+
+/// How a call to a seller went.
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Delivered {
+        output: Output,
+        cost: Option<Amount>,
+    },
+    /// It answered with something that cannot be stored or hashed.
+    Unusable(Denial),
+    Failed(Failure),
+}
+
+/// A seller's output after transforms.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// What the buyer would get: the value, or the array of a stream's chunks.
+    pub content: Canonical,
+    pub digest: Digest,
+    pub is_stream: bool,
+}
+
+impl Output {
+    pub fn value(content: Canonical) -> Self {
+        Self { digest: content.digest(), content, is_stream: false }
+    }
+
+    pub fn stream(chunks: &[Canonical]) -> Self {
+        let digest = Digest::of_stream(chunks.iter().map(Canonical::digest));
+        Self { content: Canonical::array(chunks), digest, is_stream: true }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("an operation in the state `{state}` cannot take the event `{event}`")]
+pub struct IllegalEvent {
+    pub state: State,
+    pub event: &'static str,
+}

@@ -1,0 +1,156 @@
+//! Does what the step function asks for, and tells it what happened. It decides nothing.
+
+use std::{sync::Arc, time::Duration};
+
+use quittance_formats::{Digest, Timestamp, json::Canonical};
+use quittance_runtime::{db::DbError, now};
+
+use crate::{
+    Admission,
+    dispatch::{Attempt, Meter},
+    domain::{Advance, Answer, Command, Effect, Event, Operation, PayloadKind, Phase, Write, step},
+    gate::Ticket,
+    store::Stored,
+};
+
+const COMMIT_RETRY_DELAY: Duration = Duration::from_millis(250);
+
+pub struct Driver<'a> {
+    admission: &'a Admission,
+    operation: Operation,
+    ticket: Ticket,
+    meter: Arc<Meter>,
+    /// What a live call has in hand, so that it reads nothing back.
+    arguments: Option<Canonical>,
+    output: Option<Canonical>,
+    traceparent: String,
+}
+
+/// Where a driver left its operation.
+pub struct Driven {
+    pub stored: Stored,
+    /// The output that passed through this driver, paid for or not.
+    pub output: Option<Canonical>,
+}
+
+impl<'a> Driver<'a> {
+    pub fn new(admission: &'a Admission, operation: Operation, ticket: Ticket) -> Self {
+        let meter = Arc::new(Meter::new(ticket.lane.outputs.clone()));
+        Self {
+            admission,
+            operation,
+            ticket,
+            meter,
+            arguments: None,
+            output: None,
+            traceparent: String::new(),
+        }
+    }
+
+    /// Takes over an operation that was read from the store.
+    pub fn resume(admission: &'a Admission, operation: Operation) -> Self {
+        let ticket = admission.gate.reenter(&operation.seller);
+        Self::new(admission, operation, ticket)
+    }
+
+    pub fn live(self, arguments: Canonical, traceparent: String) -> Self {
+        Self { arguments: Some(arguments), traceparent, ..self }
+    }
+
+    /// Drives until the operation ends or parks. Returns nothing if it was taken over, or cannot be stored.
+    pub async fn run(mut self, mut event: Event) -> Option<Driven> {
+        let policy = self.admission.settings.policy();
+        loop {
+            let effect = step(&mut self.operation, event, now(), &policy)
+                .inspect_err(|error| tracing::error!(operation = %self.operation.id, %error))
+                .ok()?;
+            let (peers, operation, trace) = (&self.admission.peers, &self.operation, &self.traceparent);
+            let happened = match effect {
+                Effect::Commit(write) => {
+                    self.commit(&write).await?;
+                    match write {
+                        Write::Progress { output, .. } => self.output = output.or(self.output),
+                        Write::Park { .. } | Write::Note => return Some(self.stop(None)),
+                        Write::End { receipt } => return Some(self.stop(Some(receipt))),
+                    }
+                    Ok(Event::Committed)
+                }
+                Effect::Hold { lifetime } => {
+                    peers.payments.hold(operation, lifetime, trace).await.map(Event::Held)
+                }
+                Effect::Call { deadline } => Ok(self.call(deadline).await.unwrap_or_else(|failed| failed)),
+                Effect::Check { expected } => Ok(self.check(expected).await.unwrap_or_else(|failed| failed)),
+                Effect::Capture(cost) => {
+                    peers.payments.settle(operation, Some(cost), trace).await.map(Event::Settled)
+                }
+                Effect::Release => peers.payments.settle(operation, None, trace).await.map(Event::Settled),
+                Effect::Sign(receipt) => peers.signer.sign_receipt(&receipt, trace).await.map(Event::Signed),
+            };
+            event = happened.unwrap_or_else(Event::from);
+        }
+    }
+
+    /// Outlasts a database that is away, since what is in hand may be a seller's only answer.
+    async fn commit(&self, write: &Write) -> Option<()> {
+        let operation = &self.operation;
+        loop {
+            let advance = Advance { operation: operation.clone(), write: write.clone() };
+            match self.admission.store.commit(Command::Advance(advance.into())).await {
+                Ok(answer) => return matches!(answer, Answer::Advanced).then_some(()),
+                Err(error @ DbError::Rejected(_)) => {
+                    tracing::error!(operation = %operation.id, %error);
+                    return None;
+                }
+                Err(_) => tokio::time::sleep(COMMIT_RETRY_DELAY).await,
+            }
+        }
+    }
+
+    async fn call(&mut self, deadline: Timestamp) -> Result<Event, Event> {
+        let arguments = match self.arguments.take() {
+            Some(arguments) => arguments,
+            None => self.load(PayloadKind::Arguments).await?,
+        };
+        let (operation, traceparent, meter) = (&self.operation, &self.traceparent, self.meter.clone());
+        let call =
+            self.admission.dispatcher.call(Attempt { operation, arguments, deadline, traceparent, meter });
+        let reply = self.admission.gate.idle(&mut self.ticket, call).await;
+        self.meter.finish();
+        Ok(Event::Replied(reply))
+    }
+
+    async fn check(&mut self, expected: Digest) -> Result<Event, Event> {
+        let output = match (&self.output, &self.operation.phase) {
+            (Some(output), _) => output.clone(),
+            (None, Phase::Checking(delivery)) => {
+                self.meter.count(delivery.size, delivery.size).await;
+                self.load(PayloadKind::Output).await?
+            }
+            (None, _) => self.load(PayloadKind::Output).await?,
+        };
+        Ok(self
+            .admission
+            .peers
+            .verification
+            .check(&self.operation, output, expected, &self.traceparent)
+            .await?)
+    }
+
+    async fn load(&self, kind: PayloadKind) -> Result<Canonical, Event> {
+        match self.admission.store.payload(self.operation.id, kind).await {
+            Ok(Some(payload)) => Ok(payload),
+            Ok(None) => Err(Event::Contradicted("its stored arguments or output are missing".into())),
+            Err(error) => {
+                tracing::warn!(operation = %self.operation.id, %error);
+                Err(Event::Faltered("admission's database did not answer".into()))
+            }
+        }
+    }
+
+    fn stop(self, receipt: Option<Canonical>) -> Driven {
+        if let Some(setback) = self.operation.setback.as_ref().filter(|setback| setback.is_stuck) {
+            tracing::warn!(operation = %self.operation.id, cause = setback.cause, "an operation is stuck");
+        }
+        Driven { stored: Stored { operation: self.operation, receipt }, output: self.output }
+    }
+}

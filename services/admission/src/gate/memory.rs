@@ -1,0 +1,57 @@
+//! A bound on bytes in flight, of which no seller can take more than half.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub(super) struct Pool {
+    all: Arc<Semaphore>,
+    half: u32,
+}
+
+/// One seller's way into a pool.
+#[derive(Clone)]
+pub struct Share {
+    all: Arc<Semaphore>,
+    own: Arc<Semaphore>,
+    most: u32,
+}
+
+/// Bytes that count against a share and its pool until this is dropped.
+pub struct Reservation([OwnedSemaphorePermit; 2]);
+
+impl Pool {
+    pub fn new(bytes: usize) -> Self {
+        Self { all: Arc::new(Semaphore::new(bytes)), half: u32::try_from(bytes / 2).unwrap_or(u32::MAX) }
+    }
+
+    pub fn share(&self) -> Share {
+        Share { all: self.all.clone(), own: Arc::new(Semaphore::new(self.half as usize)), most: self.half }
+    }
+}
+
+impl Share {
+    pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        let take = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(self.permits(bytes)).ok();
+        Some(Reservation([take(&self.own)?, take(&self.all)?]))
+    }
+
+    /// Waits for room. Ask once for all that may be needed: holding some while waiting for more can deadlock.
+    pub async fn reserve(&self, bytes: usize) -> Option<Reservation> {
+        let take = |from: &Arc<Semaphore>| from.clone().acquire_many_owned(self.permits(bytes));
+        Some(Reservation([take(&self.own).await.ok()?, take(&self.all).await.ok()?]))
+    }
+
+    /// Something larger than the whole share takes all of it, and so runs alone rather than never.
+    fn permits(&self, bytes: usize) -> u32 {
+        u32::try_from(bytes).unwrap_or(u32::MAX).min(self.most)
+    }
+}
+
+impl Reservation {
+    pub fn shrink_to(&mut self, bytes: usize) {
+        for permit in &mut self.0 {
+            drop(permit.split(permit.num_permits().saturating_sub(bytes)));
+        }
+    }
+}

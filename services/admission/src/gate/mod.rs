@@ -1,0 +1,175 @@
+//! Refuses new work early, before anything is stored, so that admitted work can finish.
+
+mod memory;
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
+pub use memory::{Reservation, Share};
+use parking_lot::{Mutex, RwLock};
+use quittance_formats::Tenant;
+use quittance_runtime::working_set::Keyed;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Settings,
+    domain::{Seller, SellerKey},
+};
+
+/// What a call costs in memory besides its arguments: its task, its record and its connections' buffers.
+const CALL_OVERHEAD_BYTES: usize = 8 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Shed {
+    #[error("this replica is shutting down")]
+    Draining,
+    #[error("the tenant is over its limit of {limit} calls a second")]
+    RateLimited { limit: NonZeroU32, wait: Duration },
+    #[error("too many calls are under way (`max_busy_calls`)")]
+    Busy,
+    #[error("the seller is running as many calls as its `max_concurrency` allows")]
+    SellerBusy,
+    #[error("too many bytes are in flight (`max_bytes_in_flight`)")]
+    OutOfMemory,
+}
+
+pub struct Gate {
+    settings: Settings,
+    shutdown: CancellationToken,
+    /// Calls that want our time. Those that wait for a seller do not count, so a slow seller fills only its own lane.
+    busy: Arc<AtomicUsize>,
+    arguments: memory::Pool,
+    outputs: memory::Pool,
+    lanes: RwLock<HashMap<SellerKey, Arc<Lane>>>,
+    rates: Mutex<HashMap<Tenant, DefaultDirectRateLimiter>>,
+}
+
+/// One seller's part of this replica.
+pub struct Lane {
+    running: Arc<AtomicUsize>,
+    limit: AtomicUsize,
+    arguments: Share,
+    pub outputs: Share,
+}
+
+/// A call's place inside the gate, given up when it is dropped.
+pub struct Ticket {
+    pub lane: Arc<Lane>,
+    busy: Option<Counted>,
+    _running: Counted,
+    _arguments: Option<Reservation>,
+}
+
+impl Gate {
+    pub fn new(settings: &Settings, shutdown: CancellationToken) -> Self {
+        Self {
+            settings: settings.clone(),
+            shutdown,
+            busy: Arc::default(),
+            arguments: memory::Pool::new(settings.max_bytes_in_flight / 2),
+            outputs: memory::Pool::new(settings.max_bytes_in_flight / 2),
+            lanes: RwLock::default(),
+            rates: Mutex::default(),
+        }
+    }
+
+    /// The checks that cost next to nothing, for before a request is even read.
+    pub fn check(&self, tenant: &Tenant) -> Result<(), Shed> {
+        if self.shutdown.is_cancelled() {
+            Err(Shed::Draining)
+        } else if self.spare() == 0 {
+            Err(Shed::Busy)
+        } else {
+            self.check_rate(tenant)
+        }
+    }
+
+    fn check_rate(&self, tenant: &Tenant) -> Result<(), Shed> {
+        let own_limit = self.settings.tenant_calls_per_second.get(tenant).copied();
+        let Some(limit) = own_limit.or(self.settings.calls_per_second) else { return Ok(()) };
+        let mut rates = self.rates.lock();
+        let rate =
+            rates.entry(tenant.clone()).or_insert_with(|| RateLimiter::direct(Quota::per_second(limit)));
+        rate.check()
+            .map_err(|until| Shed::RateLimited { limit, wait: until.wait_time_from(rate.clock().now()) })
+    }
+
+    /// How many more calls could be busy.
+    pub fn spare(&self) -> usize {
+        self.settings.max_busy_calls.saturating_sub(self.busy.load(Relaxed))
+    }
+
+    pub fn known_lane(&self, seller: &SellerKey) -> Option<Arc<Lane>> {
+        self.lanes.read().get(seller).cloned()
+    }
+
+    pub fn lane(&self, seller: &Seller) -> Arc<Lane> {
+        let open = || Lane {
+            running: Arc::default(),
+            limit: AtomicUsize::new(seller.max_concurrency as usize),
+            arguments: self.arguments.share(),
+            outputs: self.outputs.share(),
+        };
+        self.lanes.write().entry(seller.key()).or_insert_with(|| Arc::new(open())).clone()
+    }
+
+    /// Lets a new call in, if there is room for it.
+    pub fn enter(&self, lane: Arc<Lane>, argument_bytes: usize) -> Result<Ticket, Shed> {
+        let busy = Counted::below(self.settings.max_busy_calls, &self.busy).ok_or(Shed::Busy)?;
+        let running = Counted::below(lane.limit.load(Relaxed), &lane.running).ok_or(Shed::SellerBusy)?;
+        let memory =
+            lane.arguments.try_reserve(argument_bytes + CALL_OVERHEAD_BYTES).ok_or(Shed::OutOfMemory)?;
+        Ok(Ticket { lane, busy: Some(busy), _running: running, _arguments: Some(memory) })
+    }
+
+    /// Lets an operation that was admitted before back in, whether or not there is room.
+    pub fn reenter(&self, seller: &Seller) -> Ticket {
+        let lane = self.lane(seller);
+        let (busy, running) = (Counted::new(&self.busy), Counted::new(&lane.running));
+        Ticket { lane, busy: Some(busy), _running: running, _arguments: None }
+    }
+
+    /// Waits for a seller, and does not count as busy meanwhile.
+    pub async fn idle<T>(&self, ticket: &mut Ticket, waiting: impl Future<Output = T>) -> T {
+        ticket.busy = None;
+        let result = waiting.await;
+        ticket.busy = Some(Counted::new(&self.busy));
+        result
+    }
+}
+
+impl Lane {
+    /// Takes up the limit of the seller as it is registered now.
+    pub fn follow(&self, seller: &Seller) {
+        self.limit.store(seller.max_concurrency as usize, Relaxed);
+    }
+}
+
+/// Adds one to a counter for as long as it lives.
+struct Counted(Arc<AtomicUsize>);
+
+impl Counted {
+    fn new(counter: &Arc<AtomicUsize>) -> Self {
+        counter.fetch_add(1, Relaxed);
+        Self(counter.clone())
+    }
+
+    fn below(limit: usize, counter: &Arc<AtomicUsize>) -> Option<Self> {
+        counter.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).ok()?;
+        Some(Self(counter.clone()))
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}

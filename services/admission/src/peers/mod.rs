@@ -1,0 +1,72 @@
+//! The other three services, in the terms of the step function.
+
+mod payments;
+mod signer;
+mod verification;
+
+use quittance_proto::common::v1::ItemError;
+use quittance_runtime::client::Connection;
+use tonic::Status;
+
+use crate::domain::Event;
+
+/// Connections that carry admission's credential.
+pub struct Peers {
+    pub payments: Connection,
+    pub verification: Connection,
+    pub signer: Connection,
+}
+
+pub(crate) struct Clients {
+    pub payments: payments::Payments,
+    pub verification: verification::Verification,
+    pub signer: signer::Signer,
+}
+
+impl Clients {
+    pub fn new(peers: Peers) -> Self {
+        Self {
+            payments: payments::Payments::new(peers.payments),
+            verification: verification::Verification::new(peers.verification),
+            signer: signer::Signer::new(peers.signer),
+        }
+    }
+}
+
+/// Why another service gave no usable answer.
+#[derive(Debug, thiserror::Error)]
+pub enum PeerError {
+    #[error("{service} did not answer: {} ({:?})", status.message(), status.code())]
+    Unanswered { service: &'static str, status: Status },
+    #[error("{service} gave an answer that this version does not understand")]
+    Unreadable { service: &'static str },
+    #[error("{service} refused: {} ({})", error.message, error.reason)]
+    Refused { service: &'static str, error: ItemError },
+}
+
+impl From<PeerError> for Event {
+    fn from(error: PeerError) -> Self {
+        match error {
+            PeerError::Refused { .. } => Self::Contradicted(error.to_string()),
+            PeerError::Unanswered { .. } | PeerError::Unreadable { .. } => Self::Faltered(error.to_string()),
+        }
+    }
+}
+
+/// A service's name, from which its errors are made.
+#[derive(Clone, Copy)]
+struct Service(&'static str);
+
+impl Service {
+    fn unanswered(self, status: Status) -> PeerError {
+        PeerError::Unanswered { service: self.0, status }
+    }
+
+    fn unreadable(self) -> PeerError {
+        PeerError::Unreadable { service: self.0 }
+    }
+
+    fn refused(self, error: ItemError) -> PeerError {
+        PeerError::Refused { service: self.0, error }
+    }
+}

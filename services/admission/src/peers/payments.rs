@@ -1,0 +1,150 @@
+//! Holds and settlements.
+
+use std::time::Duration;
+
+use quittance_formats::{AccountId, Amount, Currency, Tenant};
+use quittance_proto::{
+    common::v1::Rail,
+    convert,
+    payments::v1::{
+        self as pb, GetAccountRequest, HoldItem, HoldRefusal, HoldRequest, HoldResult, HoldState, SettleItem,
+        SettleRequest, SettleResult, hold_result, payments_service_client::PaymentsServiceClient,
+        settle_item::Ending, settle_result,
+    },
+};
+use quittance_runtime::{
+    access::TENANT_HEADER,
+    batch::Batcher,
+    client::{BatchedRpc, Calls, Connection, batched},
+};
+use tonic::{Code, Request, Status};
+
+use super::{PeerError, Service};
+use crate::domain::{Operation, Refusal, Standing};
+
+const PAYMENTS: Service = Service("payments");
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Client = PaymentsServiceClient<Connection>;
+
+pub struct Payments {
+    client: Client,
+    holds: Batcher<Calls<Hold>>,
+    settlements: Batcher<Calls<Settle>>,
+}
+
+impl Payments {
+    pub(super) fn new(connection: Connection) -> Self {
+        let client = Client::new(connection);
+        Self { holds: batched(Hold(client.clone())), settlements: batched(Settle(client.clone())), client }
+    }
+
+    pub async fn hold(
+        &self,
+        operation: &Operation,
+        lifetime: Duration,
+        trace: &str,
+    ) -> Result<Standing, PeerError> {
+        let request = &operation.request;
+        let item = HoldItem {
+            tenant: (&request.tenant).into(),
+            traceparent: trace.into(),
+            hold_id: operation.id.to_string(),
+            payer: (&request.terms.payer).into(),
+            payee: (&operation.seller.payee).into(),
+            amount: request.terms.price.units(),
+            currency: operation.currency().into(),
+            rail: Rail::from(request.terms.rail).into(),
+            lifetime: Some(convert::duration(lifetime)),
+        };
+        match self.holds.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
+            Some(hold_result::Result::Standing(standing)) => read(standing).ok_or(PAYMENTS.unreadable()),
+            Some(hold_result::Result::Error(error)) => Err(PAYMENTS.refused(error)),
+            None => Err(PAYMENTS.unreadable()),
+        }
+    }
+
+    /// Captures an amount or, given none, releases. Returns how the hold ended, as asked or not.
+    pub async fn settle(
+        &self,
+        operation: &Operation,
+        capture: Option<Amount>,
+        trace: &str,
+    ) -> Result<Standing, PeerError> {
+        let item = SettleItem {
+            tenant: (&operation.request.tenant).into(),
+            traceparent: trace.into(),
+            hold_id: operation.id.to_string(),
+            ending: Some(
+                capture.map_or(Ending::Release(pb::Release {}), |amount| Ending::Capture(amount.units())),
+            ),
+        };
+        match self.settlements.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
+            Some(settle_result::Result::Settled(standing) | settle_result::Result::Conflict(standing)) => {
+                read(standing).ok_or(PAYMENTS.unreadable())
+            }
+            Some(settle_result::Result::Error(error)) => Err(PAYMENTS.refused(error)),
+            None => Err(PAYMENTS.unreadable()),
+        }
+    }
+
+    /// The currency of an account, if it exists.
+    pub async fn currency(
+        &self,
+        tenant: &Tenant,
+        account: &AccountId,
+    ) -> Result<Option<Currency>, PeerError> {
+        let mut request = Request::new(GetAccountRequest { account_id: account.into() });
+        request
+            .metadata_mut()
+            .insert(TENANT_HEADER, tenant.as_str().parse().map_err(|_| PAYMENTS.unreadable())?);
+        request.set_timeout(LOOKUP_TIMEOUT);
+        match self.client.clone().get_account(request).await {
+            Ok(response) => {
+                let account = response.into_inner().account.unwrap_or_default();
+                account.currency.parse().map(Some).map_err(|_| PAYMENTS.unreadable())
+            }
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            Err(status) => Err(PAYMENTS.unanswered(status)),
+        }
+    }
+}
+
+fn read(standing: pb::Standing) -> Option<Standing> {
+    Some(match standing.state() {
+        HoldState::Unspecified => return None,
+        HoldState::Open => Standing::Open { remaining: standing.remaining?.try_into().ok()? },
+        HoldState::Captured => Standing::Captured(standing.captured.try_into().ok()?),
+        HoldState::Released => Standing::Released,
+        HoldState::Expired => Standing::Expired,
+        HoldState::Refused => Standing::Refused(match standing.refusal() {
+            HoldRefusal::Unspecified => return None,
+            HoldRefusal::InsufficientFunds => Refusal::InsufficientFunds,
+            HoldRefusal::UnknownPayer => Refusal::UnknownPayer,
+            HoldRefusal::UnknownPayee => Refusal::UnknownPayee,
+            HoldRefusal::CurrencyMismatch => Refusal::CurrencyMismatch,
+        }),
+    })
+}
+
+struct Hold(Client);
+
+impl BatchedRpc for Hold {
+    type Item = HoldItem;
+    type Result = HoldResult;
+
+    async fn call(&self, items: Vec<HoldItem>) -> Result<Vec<HoldResult>, Status> {
+        Ok(self.0.clone().hold(HoldRequest { items }).await?.into_inner().results)
+    }
+}
+
+struct Settle(Client);
+
+impl BatchedRpc for Settle {
+    type Item = SettleItem;
+    type Result = SettleResult;
+
+    async fn call(&self, items: Vec<SettleItem>) -> Result<Vec<SettleResult>, Status> {
+        Ok(self.0.clone().settle(SettleRequest { items }).await?.into_inner().results)
+    }
+}

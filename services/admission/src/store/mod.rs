@@ -1,0 +1,44 @@
+//! Admission's database.
+
+mod operations;
+mod payloads;
+mod sellers;
+mod writer;
+
+pub use operations::{Filter, Listed, Stored};
+use quittance_runtime::{
+    db::{Database, DbError, Location, Schema},
+    server::Health,
+    writer::Writer,
+};
+
+use crate::domain::{Answer, Command};
+
+const SCHEMA: Schema =
+    Schema { service: "admission", migrations: &[include_str!("../../migrations/0001_operations.sql")] };
+
+pub struct Store {
+    database: Database,
+    writer: Writer<writer::Commits>,
+}
+
+impl Store {
+    pub async fn open(location: &Location) -> anyhow::Result<Self> {
+        let database = Database::open(location, &SCHEMA).await?;
+        let store =
+            Self { writer: quittance_runtime::writer::spawn(database.clone(), writer::Commits), database };
+        if store.database.is_embedded() {
+            store.void_leases().await?;
+        }
+        Ok(store)
+    }
+
+    pub fn health(&self) -> Health {
+        self.database.health()
+    }
+
+    /// Answers once the command is durable.
+    pub async fn commit(&self, command: Command) -> Result<Answer, DbError> {
+        self.writer.submit(command).await
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads of operations and their receipts.
+
+use std::time::Duration;
+
+use quittance_formats::{
+    AccountId, OperationId, RequestId, SellerId, State, Tenant, UserId, json::Canonical,
+};
+use quittance_runtime::{
+    db::{Body, DbError, FromColumn, Query, Value},
+    page::Page,
+};
+use serde::Serialize;
+
+use super::Store;
+use crate::domain::{Operation, OperationKey};
+
+const WITH_RECEIPT: &str =
+    "SELECT id, body, (SELECT receipt FROM receipts WHERE operation_id = id) FROM operations";
+
+/// An operation, with its receipt once it has ended.
+pub struct Stored {
+    pub operation: Operation,
+    pub receipt: Option<Canonical>,
+}
+
+/// A row of a list. One that is damaged must not hide the others.
+pub struct Listed {
+    pub id: OperationId,
+    pub stored: Result<Stored, DbError>,
+}
+
+#[derive(Serialize)]
+pub struct Filter {
+    pub tenant: Tenant,
+    pub user: Option<UserId>,
+    pub payer: Option<AccountId>,
+    pub seller: Option<SellerId>,
+    pub request_id: Option<RequestId>,
+    pub state: Option<State>,
+    pub stuck: bool,
+}
+
+impl Store {
+    pub async fn operation(&self, (tenant, id): &OperationKey) -> Result<Option<Stored>, DbError> {
+        let query = Query::new(WITH_RECEIPT).then("WHERE tenant = ? AND id = ?").bind(tenant).bind(id);
+        self.listed(query).await?.pop().map(|listed| listed.stored).transpose()
+    }
+
+    /// Newest first.
+    pub async fn operations(
+        &self,
+        filter: &Filter,
+        page: &Page<OperationId>,
+    ) -> Result<Vec<Listed>, DbError> {
+        // Open operations are few, as are those of one request id. `|| ''` keeps the planner from
+        // walking all of a tenant's operations in order, where finding those few and sorting them is quicker.
+        let are_open = filter.state.is_some_and(|state| !state.is_terminal());
+        let (scope, order) = match filter.state {
+            _ if filter.request_id.is_some() => ("WHERE tenant || '' = ?", "ORDER BY id || '' DESC"),
+            _ if are_open => ("WHERE due_at >= 0 AND tenant || '' = ?", "ORDER BY id || '' DESC"),
+            Some(_) => ("WHERE ended_at IS NOT NULL AND tenant = ?", "ORDER BY id DESC"),
+            None => ("WHERE tenant = ?", "ORDER BY id DESC"),
+        };
+        let query = Query::new(WITH_RECEIPT)
+            .then(scope)
+            .bind(&filter.tenant)
+            .and("limited_user = ?", filter.user.as_ref())
+            .and("payer = ?", filter.payer.as_ref())
+            .and("seller = ?", filter.seller.as_ref())
+            .and("request_id = ?", filter.request_id.as_ref())
+            .and("state = ?", filter.state.map(|state| i64::from(state.number())))
+            .and("id < ?", page.after)
+            .then(if filter.stuck { "AND stuck = 1" } else { "" });
+        self.listed(query.then(order).then("LIMIT ?").bind(page.limit())).await
+    }
+
+    async fn listed(&self, query: Query) -> Result<Vec<Listed>, DbError> {
+        let decode = |(id, body, receipt)| {
+            let body = Body::from_value(Value::Bytes(Some(body)));
+            Listed { id, stored: body.map(|Body(operation)| Stored { operation, receipt }) }
+        };
+        Ok(self.database.fetch(query).await?.into_iter().map(decode).collect())
+    }
+
+    /// How many of a tenant's operations are open, and how many of those are stuck.
+    pub async fn count_open(&self, tenant: &Tenant) -> Result<(i64, i64), DbError> {
+        let query = Query::new(
+            "SELECT COUNT(*), COUNT(NULLIF(stuck, 0)) FROM operations WHERE due_at >= 0 AND tenant || '' = ?",
+        );
+        Ok(self.database.fetch_optional(query.bind(tenant)).await?.unwrap_or_default())
+    }
+
+    /// The operations whose lease or backoff has run out, the longest overdue first.
+    pub async fn due(&self, limit: i64) -> Result<Vec<OperationKey>, DbError> {
+        let query =
+            Query::new("SELECT tenant, id FROM operations WHERE due_at <= NOW_MS ORDER BY due_at LIMIT ?");
+        self.database.fetch(query.bind(limit)).await
+    }
+
+    /// The operation, unless someone has taken it over since it was found to be due.
+    pub async fn still_due(&self, (tenant, id): &OperationKey) -> Result<Option<Operation>, DbError> {
+        let query =
+            Query::new("SELECT body FROM operations WHERE tenant = ? AND id = ? AND due_at <= NOW_MS");
+        Ok(self.database.records(query.bind(tenant).bind(id)).await?.pop())
+    }
+
+    /// Marks an operation that cannot be driven as stuck, and moves it out of the others' way.
+    pub async fn set_aside(&self, (tenant, id): &OperationKey, delay: Duration) -> Result<(), DbError> {
+        let mut transaction = self.database.begin().await?;
+        let query =
+            "UPDATE operations SET stuck = 1, due_at = ? WHERE tenant = ? AND id = ? AND due_at IS NOT NULL";
+        transaction.execute(Query::new(query).bind(transaction.now() + delay).bind(tenant).bind(id)).await?;
+        transaction.commit().await
+    }
+
+    /// Makes all open operations due. Right only when no other process can be driving them.
+    pub(super) async fn void_leases(&self) -> Result<(), DbError> {
+        let mut transaction = self.database.begin().await?;
+        transaction.execute("UPDATE operations SET due_at = NOW_MS WHERE due_at > NOW_MS".into()).await?;
+        transaction.commit().await
+    }
+}

@@ -1,0 +1,92 @@
+//! Arguments and outputs, and their deletion.
+
+use std::time::Duration;
+
+use quittance_formats::{AccountId, OperationId, Tenant, json::Canonical};
+use quittance_runtime::db::{DbError, Query, Table};
+
+use super::Store;
+use crate::domain::PayloadKind;
+
+pub(super) const PAYLOADS: Table =
+    Table { name: "payloads", key: &["operation_id", "kind"], fixed: &["tenant", "content"], mutable: &[] };
+
+/// A deletion goes in transactions of about this much, so that calls are committed in between.
+const BYTES_PER_DELETION: i64 = 8 << 20;
+const ROWS_PER_ROUND: i64 = 1024;
+
+/// An operation, and how many bytes of payload it has.
+type Weight = (OperationId, i64);
+
+impl Store {
+    /// Absent once it has been deleted. The caller has checked who may read it.
+    pub async fn payload(&self, id: OperationId, kind: PayloadKind) -> Result<Option<Canonical>, DbError> {
+        let query = Query::new("SELECT content FROM payloads WHERE operation_id = ? AND kind = ?");
+        Ok(self.database.fetch_optional(query.bind(id).bind(kind as i64)).await?.map(|(content,)| content))
+    }
+
+    /// Deletes the payloads of operations that ended more than `retention` ago.
+    pub async fn delete_expired(&self, retention: Duration) -> Result<(), DbError> {
+        let cutoff = quittance_runtime::now() - retention;
+        let mut deleted_any = false;
+        loop {
+            // An operation begins before it ends, so the bound on its id keeps the scan to old rows.
+            let query = Query::new(
+                "SELECT operation_id, CAST(LENGTH(content) AS BIGINT) FROM payloads
+                 WHERE operation_id < ?
+                   AND (SELECT ended_at FROM operations WHERE tenant = payloads.tenant AND id = operation_id) <= ?
+                 ORDER BY operation_id LIMIT ?",
+            );
+            let query = query.bind(OperationId::first_at(cutoff)).bind(cutoff).bind(ROWS_PER_ROUND);
+            let expired: Vec<Weight> = self.database.fetch(query).await?;
+            if expired.is_empty() {
+                return if deleted_any { self.scrub().await } else { Ok(()) };
+            }
+            self.delete_payloads(&expired).await?;
+            deleted_any = true;
+        }
+    }
+
+    /// Deletes the payloads of a payer's ended operations. Returns how many had any, and how many are open.
+    pub async fn erase(&self, tenant: &Tenant, payer: &AccountId) -> Result<(usize, usize), DbError> {
+        let (mut erased, mut open, mut after) = (0, 0, None);
+        loop {
+            let query = Query::new(
+                "SELECT id, ended_at,
+                        (SELECT CAST(SUM(LENGTH(content)) AS BIGINT) FROM payloads WHERE operation_id = id)
+                 FROM operations WHERE tenant = ? AND payer = ?",
+            );
+            let query = query.bind(tenant).bind(payer).and("id > ?", after).then("ORDER BY id LIMIT ?");
+            let rows: Vec<(OperationId, Option<i64>, Option<i64>)> =
+                self.database.fetch(query.bind(ROWS_PER_ROUND)).await?;
+            let Some((last, ..)) = rows.last() else { return self.scrub().await.map(|()| (erased, open)) };
+            after = Some(*last);
+
+            let ended = rows.iter().filter_map(|(id, ended_at, bytes)| Some((*id, ended_at.and(*bytes)?)));
+            let ended: Vec<Weight> = ended.collect();
+            self.delete_payloads(&ended).await?;
+            erased += ended.len();
+            open += rows.iter().filter(|(_, ended_at, _)| ended_at.is_none()).count();
+        }
+    }
+
+    async fn delete_payloads(&self, operations: &[Weight]) -> Result<(), DbError> {
+        let mut bytes = 0;
+        let groups = operations.split_inclusive(|(_, size)| {
+            bytes = if bytes >= BYTES_PER_DELETION { *size } else { bytes + size };
+            bytes >= BYTES_PER_DELETION
+        });
+        for group in groups.collect::<Vec<_>>() {
+            let mut transaction = self.database.begin().await?;
+            let ids = group.iter().map(|(id, _)| (*id,)).collect();
+            transaction.delete((PAYLOADS.name, &["operation_id"]), ids).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// On PostgreSQL this would lock out every call while it rewrote the table, so there it is left to vacuum.
+    async fn scrub(&self) -> Result<(), DbError> {
+        if self.database.is_embedded() { self.database.scrub(PAYLOADS.name).await } else { Ok(()) }
+    }
+}

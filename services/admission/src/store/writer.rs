@@ -1,0 +1,111 @@
+//! Loads what a batch needs into the books, and writes back what it changed.
+
+use std::sync::Arc;
+
+use quittance_runtime::{
+    db::{Body, Columns, DbError, Record, Table, Transaction},
+    working_set::Keyed,
+    writer,
+};
+
+use super::payloads::PAYLOADS;
+use crate::domain::{Answer, Books, Budget, Command, Needs, Operation, Payload, Row, Seller, Write};
+
+const OPERATIONS: Table = Table {
+    name: "operations",
+    key: &["tenant", "id"],
+    fixed: &["request_id", "payer", "seller", "limited_user"],
+    mutable: &["version", "state", "stuck", "due_at", "ended_at", "body"],
+};
+const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["tenant", "request_id", "payer"]);
+const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed: &["receipt"], mutable: &[] };
+
+impl Record for Budget {
+    const TABLE: Table =
+        Table { name: "budgets", key: &["tenant", "grant_id"], fixed: &[], mutable: &["body"] };
+}
+
+pub struct Commits;
+
+impl writer::Store for Commits {
+    type Command = Command;
+    type Outcome = Answer;
+
+    fn bytes(command: &Command) -> usize {
+        match command {
+            Command::Admit(admit) => admit.arguments.size(),
+            Command::Advance(advance) => match &advance.write {
+                Write::Progress { output: Some(output), .. } => output.size(),
+                _ => 0,
+            },
+        }
+    }
+
+    async fn apply(
+        &self,
+        transaction: &mut Transaction,
+        commands: &[Command],
+    ) -> Result<Vec<Answer>, DbError> {
+        let mut books = load(transaction, Needs::of(commands)).await?;
+        let answers = commands.iter().map(|command| books.apply(command, transaction.now())).collect();
+        save(transaction, &books).await?;
+        Ok(answers)
+    }
+}
+
+async fn load(transaction: &mut Transaction, needs: Needs) -> Result<Books, DbError> {
+    const SELLER_AND_BRAKE: &str = "body, (SELECT COUNT(*) FROM brakes WHERE brakes.tenant = sellers.tenant)";
+
+    let mut books = Books {
+        versions: transaction
+            .lock(OPERATIONS.by_key(), "id, version", needs.operations)
+            .await?
+            .into_iter()
+            .collect(),
+        budgets: transaction.load(needs.budgets).await?,
+        ..Books::default()
+    };
+    // If another replica admits one of these meanwhile, the unique index makes this batch start again.
+    for (Body(operation),) in
+        transaction.look_up::<(Body<Operation>,)>(BY_REQUEST, "body", needs.requests).await?
+    {
+        books.by_request.insert(operation.request.key(), operation);
+    }
+    let sellers =
+        transaction.look_up::<(Body<Seller>, bool)>(Seller::TABLE.by_key(), SELLER_AND_BRAKE, needs.sellers);
+    for (Body(seller), is_paused) in sellers.await? {
+        books.paused.extend(is_paused.then(|| seller.tenant.clone()));
+        books.sellers.insert(seller.key(), Arc::new(seller));
+    }
+    Ok(books)
+}
+
+async fn save(transaction: &mut Transaction, books: &Books) -> Result<(), DbError> {
+    let changes = &books.changes;
+    transaction.save(&books.budgets).await?;
+    transaction.upsert(&OPERATIONS, changes.operations.values().map(operation_columns).collect()).await?;
+    transaction.insert(&PAYLOADS, changes.payloads.iter().map(payload_columns).collect()).await?;
+    transaction.insert(&RECEIPTS, changes.receipts.clone()).await
+}
+
+fn operation_columns(Row { operation, due_at }: &Row) -> impl Columns + Send {
+    let request = &operation.request;
+    (
+        &request.tenant,
+        operation.id,
+        &request.request_id,
+        &request.terms.payer,
+        &request.seller,
+        request.is_limited.then_some(&request.requested_by),
+        operation.version,
+        i64::from(operation.state().number()),
+        operation.is_stuck(),
+        *due_at,
+        operation.ending().map(|_| operation.changed_at()),
+        Body(operation),
+    )
+}
+
+fn payload_columns(Payload { operation: (tenant, id), kind, content }: &Payload) -> impl Columns + Send {
+    (id, *kind as i64, tenant, content)
+}
