@@ -107,13 +107,26 @@ impl Process {
     fn start(&self, service: Service, host: Host) -> anyhow::Result<BoxFuture<'static, anyhow::Result<()>>> {
         let location = self.settings.location();
         Ok(match service {
-            Service::Admission => anyhow::bail!("{service} is not in this build"),
+            Service::Admission => {
+                let (settings, peers) = (self.settings.admission.clone(), self.peers()?);
+                async move { quittance_admission::serve(host, &location, settings, peers).await }.boxed()
+            }
             Service::Payments => async move { quittance_payments::serve(host, &location).await }.boxed(),
             Service::Verification => {
                 let settings = self.settings.verification.clone();
                 async move { quittance_verification::serve(host, &location, settings).await }.boxed()
             }
             Service::Signer => quittance_signer::serve(host, self.settings.key_file()).boxed(),
+        })
+    }
+
+    fn peers(&self) -> anyhow::Result<quittance_admission::Peers> {
+        let token = folder::read_token(&self.settings.admission_token_file())?;
+        let connect = |service| self.locate(service)?.connect(Some(&token));
+        Ok(quittance_admission::Peers {
+            payments: connect(Service::Payments)?,
+            verification: connect(Service::Verification)?,
+            signer: connect(Service::Signer)?,
         })
     }
 

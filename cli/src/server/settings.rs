@@ -51,6 +51,7 @@ pub struct Settings {
     pub signing_keys: Option<PathBuf>,
     pub admission_token_file: Option<PathBuf>,
     peers: Peers,
+    pub admission: quittance_admission::Settings,
     pub verification: quittance_verification::Settings,
 }
 
