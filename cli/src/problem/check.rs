@@ -36,7 +36,7 @@ impl Check {
         let problem = &rehearsal.problem;
         let conformance = problem.candidates.iter().map(|candidate| {
             Record::default()
-                .with("stage_key", problem.terms.stages[candidate.stage].key.as_str())
+                .with("stage_key", candidate.key.as_str())
                 .with("cases", format!("{0}/{0}", candidate.cases.len()))
                 .with("content_hash", Sha256(candidate.content_hash).to_string())
         });

@@ -9,8 +9,10 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use quittance_verification::domain::{
     execution::Files,
-    folder::{DIRECTORIES, MAX_FOLDER_BYTES, MAX_FOLDER_FILES, STATEMENT, check_path},
-    manifest::{MANIFEST, Manifest},
+    folder::{
+        DIRECTORIES, MAX_FOLDER_BYTES, MAX_FOLDER_FILES, STATEMENT, check_path,
+        manifest::{MANIFEST, Manifest},
+    },
 };
 
 use crate::upload::{NamedFile, read_file};

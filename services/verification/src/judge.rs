@@ -10,7 +10,7 @@ use moka::sync::Cache;
 use quittance_formats::Digest;
 
 use crate::domain::builtin::check_digest;
-use crate::domain::contract::{Builtin, Scale, Terms, Verifier};
+use crate::domain::contract::{Builtin, Scale, Verifier};
 use crate::domain::execution::{Files, Limits, Report};
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::folder::Candidate;
@@ -74,23 +74,10 @@ impl Compiler {
         })
     }
 
-    /// Runs every case of a candidate, and returns what is wrong with it.
-    pub fn objections(
-        &self,
-        scope: &str,
-        terms: &Terms,
-        candidate: &Candidate,
-        blobs: &Blobs,
-    ) -> Vec<String> {
-        let key = &terms.stages[candidate.stage].key;
-        let objections = match self.prepare(scope, &candidate.verifier, candidate.content_hash, blobs) {
-            Err(fault) => vec![format!("the module is refused: {fault:.400}")],
-            Ok(judge) => {
-                let found = |case: &Case| judge.run(&fill(&case.input, blobs), terms.scale_of(key)).finding;
-                candidate.cases.iter().filter_map(|case| case.objection(&found(case))).collect()
-            }
-        };
-        objections.into_iter().map(|objection| format!("stage `{key}`: {objection}")).collect()
+    /// Like [`Compiler::prepare`], with an objection for an error.
+    pub fn admit(&self, scope: &str, candidate: &Candidate, blobs: &Blobs) -> Result<Judge, String> {
+        let judge = self.prepare(scope, &candidate.verifier, candidate.content_hash, blobs);
+        judge.map_err(|fault| format!("stage `{}`: the module is refused: {fault:.400}", candidate.key))
     }
 }
 
@@ -101,6 +88,7 @@ pub fn fill<'a>(listing: impl IntoIterator<Item = (&'a String, &'a Blob)>, blobs
 }
 
 /// A verifier that is ready to run.
+#[derive(Clone)]
 pub enum Judge {
     Module(Program, Limits),
     Digest,
@@ -108,6 +96,12 @@ pub enum Judge {
 }
 
 impl Judge {
+    /// Why this verifier fails one of `candidate`'s cases, if it does.
+    pub fn objection(&self, candidate: &Candidate, case: &Case, blobs: &Blobs) -> Option<String> {
+        let found = self.run(&fill(&case.input, blobs), candidate.scale.as_ref()).finding;
+        Some(format!("stage `{}`: {}", candidate.key, case.objection(&found)?))
+    }
+
     /// `scale` is given for the scoring stage. A panic of ours is an `error`, like any other failure.
     pub fn run(&self, input: &Files, scale: Option<&Scale>) -> Report {
         let run = || match self {

@@ -9,7 +9,7 @@ use quittance_runtime::batch::Lost;
 use tokio::sync::oneshot;
 
 /// Schemas are compiled and applied by recursion.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 type Job = Box<dyn FnOnce() + Send>;
 

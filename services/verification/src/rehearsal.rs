@@ -5,26 +5,29 @@ use crate::domain::execution::{Files, Report};
 use crate::domain::folder::Problem;
 use crate::domain::ids::Key;
 use crate::domain::submission::Answer;
-use crate::judge::{Compiler, fill};
-
-const SCOPE: &str = "rehearsal";
+use crate::judge::{Compiler, Judge, fill};
 
 /// A folder that a server would accept as the first revision of its problem.
 pub struct Rehearsal {
     pub problem: Problem,
-    compiler: Compiler,
+    /// One for each candidate.
+    judges: Vec<Judge>,
 }
 
 impl Rehearsal {
     /// Reads the folder and runs its conformance cases.
     pub fn new(folder: &Files) -> anyhow::Result<Self> {
         let (problem, compiler) = (Problem::read(folder).map_err(anyhow::Error::msg)?, Compiler::new()?);
-        let objections = problem.candidates.iter();
-        let objections =
-            objections.flat_map(|each| compiler.objections(SCOPE, &problem.terms, each, &problem.blobs));
-        let objections: Vec<_> = objections.collect();
+        let (mut judges, mut objections) = (Vec::new(), Vec::new());
+        for candidate in &problem.candidates {
+            let judge = compiler.admit("", candidate, &problem.blobs).map_err(anyhow::Error::msg)?;
+            objections.extend(
+                candidate.cases.iter().filter_map(|case| judge.objection(candidate, case, &problem.blobs)),
+            );
+            judges.push(judge);
+        }
         anyhow::ensure!(objections.is_empty(), "conformance failed: {}", objections.join(" | "));
-        Ok(Self { problem, compiler })
+        Ok(Self { problem, judges })
     }
 
     /// Runs the sandbox stages in order, up to the first that does not pass. Stages for people are left out.
@@ -35,14 +38,12 @@ impl Rehearsal {
             anyhow::bail!(unmet);
         }
         let mut reports = Vec::new();
-        for candidate in candidates {
-            let key = &terms.stages[candidate.stage].key;
-            let judge = self.compiler.prepare(SCOPE, &candidate.verifier, candidate.content_hash, blobs);
+        for (candidate, judge) in candidates.iter().zip(&self.judges) {
             let mut input = fill(edition.files_for(candidate.stage), blobs);
             input.extend(answer.files(&terms.requirements));
-            let report = judge.map_err(anyhow::Error::msg)?.run(&input, terms.scale_of(key));
+            let report = judge.run(&input, candidate.scale.as_ref());
             let passed = report.finding.outcome == Outcome::Verified;
-            reports.push((key.clone(), report));
+            reports.push((candidate.key.clone(), report));
             if !passed {
                 break;
             }

@@ -30,21 +30,25 @@ pub struct Service {
     /// Rung when a run becomes ready, so that the workers need not poll for it.
     pub ready: Notify,
     pub upload_bytes: Semaphore,
+    /// Bounds how many large submissions wait in memory for a thread of the pool.
+    pub loaded_submissions: Semaphore,
 }
 
 impl Service {
     pub async fn open(database: Database, settings: Settings) -> anyhow::Result<Self> {
         let image = tokio::task::spawn_blocking(runtime_image).await??;
         let host = Host { image, backend: crate::sandbox::BACKEND };
-        let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let workers =
+            settings.workers.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
             store: Store::new(database, host, settings.lease),
             host,
             compiler: Arc::new(Compiler::new()?),
-            pool: Pool::start(settings.workers.unwrap_or(cores))?,
+            pool: Pool::start(workers)?,
             watchers: Watchers::default(),
             ready: Notify::new(),
             upload_bytes: Semaphore::new(UPLOAD_BYTES),
+            loaded_submissions: Semaphore::new(2 * workers.get()),
             settings,
         })
     }

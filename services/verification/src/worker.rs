@@ -20,9 +20,10 @@ use crate::store::{Change, Event, Job};
 
 /// A thread has this many stages claimed for it, so that it does not idle while a claim commits.
 /// With many more, one replica would hoard what others could run.
-const CLAIMS_PER_THREAD: usize = 8;
+const CLAIMS_PER_THREAD: usize = 16;
 /// How soon a replica notices a deadline, a lost lease, or a run that another one queued.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Works until `shutdown`, and then finishes the stages that it has claimed.
 pub async fn run(service: Arc<Service>, shutdown: CancellationToken) {
@@ -31,13 +32,14 @@ pub async fn run(service: Arc<Service>, shutdown: CancellationToken) {
     while let Some(Ok(mut free)) = shutdown.run_until_cancelled(slots.clone().acquire_owned()).await {
         free.merge(take_all(&slots));
         let limit = free.num_permits();
-        let claimed = service
-            .store
-            .claims
-            .submit(limit)
-            .await
-            .inspect_err(|error| tracing::warn!(%error, "cannot claim runs"));
-        let claimed = claimed.unwrap_or_default();
+        let claimed = match service.store.claims.submit(limit).await {
+            Ok(claimed) => claimed,
+            Err(error) => {
+                tracing::warn!(%error, "cannot claim runs");
+                shutdown.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
+                continue;
+            }
+        };
         let is_drained = claimed.len() < limit;
         for job in claimed {
             service.announce(&job.run);
@@ -102,14 +104,20 @@ async fn work(service: Arc<Service>, job: Job, slot: OwnedSemaphorePermit) {
 }
 
 async fn execute(service: &Service, job: &Job) -> Result<Report, DbError> {
-    let Job { tenant, revision, run, summary_md } = job;
+    let Job { tenant, revision, run, summary_md, artifacts } = job;
     let stage = run.reached - 1;
     let (Method::Sandbox(verifier), Some(sandboxed)) =
         (&revision.contract.terms.stages[stage].method, run.stages.last().and_then(StageResult::sandboxed))
     else {
         return Err(DbError::rejected("the leased stage is not a sandbox stage"));
     };
-    let artifacts = service.store.artifacts(tenant, run.submission_id, None).await?;
+    let (artifacts, _loaded) = match artifacts {
+        Some(artifacts) => (artifacts.clone(), None),
+        None => {
+            let loaded = service.loaded_submissions.acquire().await.ok();
+            (service.store.artifacts(tenant, run.submission_id, None).await?, loaded)
+        }
+    };
     if artifacts.is_empty() && !run.artifacts.is_empty() {
         return Ok(Report::new(withdrawn(), None));
     }

@@ -57,6 +57,22 @@ async fn a_stage_that_loses_three_workers_ends_in_error() {
 }
 
 #[tokio::test]
+async fn a_damaged_run_does_not_stop_the_queue() {
+    let lab = Lab::open().await;
+    let waiting = lab.hand_in(&lab.publish(&Folder::new("damaged").panel("1h")).await, "").await;
+    lab.acting_for(BOB).awaited(&waiting).await;
+    lab.sql(Service::Verification)
+        .await
+        .execute_with("UPDATE runs SET due_at = 0, body = $1", b"rubbish")
+        .await;
+    assert_eq!(
+        lab.submit(&lab.publish(&Folder::puppet("sound")).await, VERIFIED).await["result"],
+        "verified"
+    );
+    assert!(lab.node(Service::Verification).log().contains(&text(&waiting["id"])));
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn replicas_share_the_queue_and_a_frozen_one_changes_nothing_when_it_wakes() {
     let lab = Lab::planned(Plan::default().replicas(2), "lease = '2s'").await;

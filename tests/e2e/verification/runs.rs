@@ -111,6 +111,15 @@ async fn a_deadline_stops_the_work_and_frees_its_worker_while_digests_pass_it() 
         .runs(api::ListRunsRequest { source: api::RunSource::Delivery.into(), ..Default::default() })
         .await;
     assert_eq!(lab.acting_for(ALICE).again(&deliveries[0]).await["result"], "verified");
+    let builtin = lab
+        .cli(&format!("problem show {} --json", text(&deliveries[0]["problem_revision_id"])))
+        .await
+        .succeeds()
+        .json();
+    assert_eq!(
+        builtin["implementations"][0]["content_hash"],
+        sandbox(&deliveries[0])["implementation_content_hash"]
+    );
     refusal(lab.acting_for(BOB).run(&text(&deliveries[0]["id"])).await, Code::NotFound);
     assert!(
         lab.revoke(&deliveries[0], "The digest was set in error.").await.unwrap()["revocation"].is_object()

@@ -1,6 +1,7 @@
 //! Publishing problems, reading them, and revoking their implementations.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use prost::Message;
 use quittance_proto::verification::v1 as api;
@@ -15,6 +16,7 @@ use tonic::Streaming;
 use super::upload::{self, Upload};
 use super::{Call, convert};
 use crate::domain::contract::{Method, Verifier};
+use crate::domain::delivery::{builtin_id, builtin_problem};
 use crate::domain::folder::{MAX_FOLDER_BYTES, MAX_FOLDER_FILES, Problem, check_path, is_slug};
 use crate::domain::ids::RevisionId;
 use crate::domain::problem::{PROTECTED, Revision};
@@ -80,12 +82,18 @@ impl Call<'_> {
         let mut blobs = self.service.store.catalog.blobs(self.viewer.tenant(), absent).await?;
         blobs.extend(problem.blobs.clone());
 
-        let mut objections = Vec::new();
+        // Each case is a job of its own, so that runs get their turns in between.
+        let (pool, blobs, mut objections) = (&self.service.pool, Arc::new(blobs), Vec::new());
         for (_, candidate) in &publication.additions {
             let (compiler, tenant) = (self.service.compiler.clone(), self.viewer.tenant().clone());
-            let (terms, candidate, blobs) = (problem.terms.clone(), candidate.clone(), blobs.clone());
-            let job = move || compiler.objections(tenant.as_str(), &terms, &candidate, &blobs);
-            objections.extend(self.service.pool.run(job).await?);
+            let trial = Arc::new((candidate.clone(), blobs.clone()));
+            let shared = trial.clone();
+            let judge = pool.run(move || compiler.admit(tenant.as_str(), &shared.0, &shared.1)).await?;
+            let judge = judge.map_err(|refusal| Error::Nonconforming(vec![refusal]))?;
+            for case in candidate.cases.clone() {
+                let (judge, trial) = (judge.clone(), trial.clone());
+                objections.extend(pool.run(move || judge.objection(&trial.0, &case, &trial.1)).await?);
+            }
         }
         if objections.len() > MOST_OBJECTIONS {
             let more = objections.split_off(MOST_OBJECTIONS).len();
@@ -99,6 +107,14 @@ impl Call<'_> {
         request: api::GetProblemRevisionRequest,
     ) -> Result<api::GetProblemRevisionResponse> {
         let id = required("problem_revision_id", &request.problem_revision_id)?;
+        if id == builtin_id(self.viewer.tenant()) {
+            let (revision, implementation) = builtin_problem(self.viewer.tenant());
+            let implementations = convert::implementations(&revision, &[implementation], usize::MAX);
+            return Ok(api::GetProblemRevisionResponse {
+                revision: Some(convert::revision(&revision, None)),
+                implementations,
+            });
+        }
         let (revision, implementations) =
             self.describe(&*self.service.revision(&self.viewer, id).await?).await?;
         Ok(api::GetProblemRevisionResponse { revision: Some(revision), implementations })

@@ -4,10 +4,10 @@ use quittance_formats::{Digest, Id, IdKind, RunId, Tenant, Timestamp, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::builtin::{compare_digests, explain_digests};
-use super::contract::Builtin;
+use super::contract::{Builtin, Contract, Method, Requirements, Role, Stage, Terms, Verifier};
 use super::finding::{Finding, Outcome};
 use super::ids::Key;
-use super::problem::Blob;
+use super::problem::{Blob, Edition, Implementation, Listing, Revision};
 use super::run::{Mechanism, Progress, Run, Sandboxed, Settled, StageResult, Trigger};
 use super::step::BUILTIN_BACKEND;
 use super::submission::{Artifact, Attempt};
@@ -90,4 +90,46 @@ impl Delivery {
 /// The revision, contract or implementation that all of a tenant's digest checks share.
 pub fn builtin_id<K: IdKind>(tenant: &Tenant) -> Id<K> {
     Id::named(format!("builtin/digest/{tenant}"))
+}
+
+/// What those ids name. It is part of the program, and is never stored.
+pub fn builtin_problem(tenant: &Tenant) -> (Revision, Implementation) {
+    let (key, created_at) = (Key::fixed("digest"), Timestamp::default());
+    let role = |name, max_bytes| Role { name: Key::fixed(name), required: true, max_bytes };
+    let terms = Terms {
+        statement_md: "The SHA-256 of `output` is the digest that `expected` holds in hex.".into(),
+        requirements: Requirements {
+            summary: false,
+            roles: vec![role("output", u32::MAX.into()), role("expected", 64)],
+        },
+        stages: vec![Stage { key: key.clone(), method: Method::Sandbox(Verifier::Builtin(Builtin::Digest)) }],
+        scale: None,
+    };
+    let statement_md = "Deliver the output that a paid call's grant names by its digest.".into();
+    let revision = Revision {
+        id: builtin_id(tenant),
+        slug: "builtin:digest".into(),
+        number: 1,
+        author: UserId::of_principal("admission"),
+        contract: Contract { id: builtin_id(tenant), version: 1, terms, created_at },
+        edition: Edition {
+            statement_md,
+            files: Listing::new(),
+            sealing: None,
+            max_submissions: None,
+            public: false,
+        },
+        created_at,
+    };
+    let implementation = Implementation {
+        id: builtin_id(tenant),
+        contract_id: builtin_id(tenant),
+        stage_key: key,
+        version: 1,
+        content_hash: Builtin::Digest.content_hash(),
+        passed: Vec::new(),
+        created_at,
+        revocation: None,
+    };
+    (revision, implementation)
 }

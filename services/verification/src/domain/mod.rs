@@ -8,7 +8,6 @@ pub mod execution;
 pub mod finding;
 pub mod folder;
 pub mod ids;
-pub mod manifest;
 pub mod problem;
 pub mod projection;
 pub mod publication;

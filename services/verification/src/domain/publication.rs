@@ -79,7 +79,7 @@ pub fn plan(
 
     let mut additions = Vec::new();
     for candidate in &problem.candidates {
-        let key = &problem.terms.stages[candidate.stage].key;
+        let key = &candidate.key;
         let lineage = Lineage::of(key, &history.implementations);
         if lineage.has_revoked(candidate.content_hash) {
             return Err(format!("stage `{key}`: this very verifier was revoked; publish a corrected one"));

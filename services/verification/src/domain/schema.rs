@@ -17,6 +17,8 @@ const MAX_DEPTH: usize = 127;
 const FUEL_FOR_A_VERDICT: u64 = 50_000_000;
 /// Finding the place of a failure keeps every dead end in memory, so it gets much less.
 const FUEL_FOR_A_PLACE: u64 = 100_000;
+/// A long chain of references, followed at each level of a document, would overflow any stack.
+const MAX_STACK_BYTES: usize = 1 << 20;
 const LARGE_DOCUMENT_BYTES: usize = 256 << 10;
 
 pub struct Schema {
@@ -54,7 +56,10 @@ impl Schema {
             return Finding::new(Outcome::Error, "The document could not be read.");
         };
         match with_fuel(FUEL_FOR_A_VERDICT, || self.validator.is_valid(&instance)) {
-            None => Finding::new(Outcome::Inconclusive, "The check was stopped at its limit of fuel."),
+            None => Finding::new(
+                Outcome::Inconclusive,
+                "The check was stopped at its limit of fuel or call stack.",
+            ),
             Some(true) => Finding::new(Outcome::Verified, "The document satisfies the schema."),
             Some(false) => {
                 let locate =
@@ -108,14 +113,24 @@ fn add_tolls(schema: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-thread_local!(static FUEL: Cell<u64> = const { Cell::new(0) });
+thread_local! {
+    static FUEL: Cell<u64> = const { Cell::new(0) };
+    static STACK_BASE: Cell<usize> = const { Cell::new(0) };
+}
+
+fn stack_address() -> usize {
+    (&raw const *std::hint::black_box(&Cell::new(0_u8))).addr()
+}
 
 /// A keyword that always holds. The validator cannot be told to stop, so running dry unwinds out of it.
 struct Toll;
 
 impl<'i> Keyword<'i> for Toll {
     fn is_valid(&self, _: &'i Value) -> bool {
-        FUEL.set(FUEL.get().checked_sub(1).unwrap_or_else(|| resume_unwind(Box::new(Self))));
+        if FUEL.get() == 0 || STACK_BASE.get().abs_diff(stack_address()) > MAX_STACK_BYTES {
+            resume_unwind(Box::new(Self));
+        }
+        FUEL.set(FUEL.get() - 1);
         true
     }
 
@@ -127,6 +142,7 @@ impl<'i> Keyword<'i> for Toll {
 
 fn with_fuel<T>(fuel: u64, validate: impl FnOnce() -> T) -> Option<T> {
     FUEL.set(fuel);
+    STACK_BASE.set(stack_address());
     match catch_unwind(AssertUnwindSafe(validate)) {
         Err(panic) if !panic.is::<Toll>() => resume_unwind(panic),
         finished => finished.ok(),
@@ -156,6 +172,29 @@ mod tests {
             assert_eq!(outcome(schema(), document), Outcome::Refuted);
         }
         assert!(Schema::compile(r##"{"const":{"$ref":"#"}}"##).is_err());
+    }
+
+    #[test]
+    fn the_longest_chains_of_references_overflow_no_stack() {
+        let check = |links: usize, wrapping: usize| {
+            let link = |next: String| {
+                (0..wrapping).fold(json!({ "$ref": next }), |inner, _| json!({ "not": { "not": inner } }))
+            };
+            let mut schema: Value =
+                (0..links).map(|index| (index.to_string(), link(format!("#/{}", index + 1)))).collect();
+            (schema[links.to_string()], schema["$ref"]) =
+                (json!({ "items": { "$ref": "#/0" } }), json!("#/0"));
+            assert!(schema.to_string().len() > 250_000);
+            let document = (0..100).fold(json!(1), |inner, _| json!([inner]));
+            let outcome = move || {
+                Schema::compile(&schema.to_string())
+                    .map(|schema| schema.check(document.to_string().as_bytes()).outcome)
+            };
+            let thread = std::thread::Builder::new().stack_size(crate::pool::STACK_BYTES).spawn(outcome);
+            thread.unwrap().join().unwrap()
+        };
+        assert_eq!(check(10_500, 0), Ok(Outcome::Inconclusive));
+        assert_eq!(check(265, 60), Ok(Outcome::Inconclusive));
     }
 
     #[test]

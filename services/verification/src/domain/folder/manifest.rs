@@ -6,10 +6,10 @@ use quittance_formats::{Timestamp, UserId};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::contract::{Requirements, RuleOwner, Scale};
-use super::execution::Limits;
-use super::ids::Key;
-use super::text;
+use crate::domain::contract::{Requirements, RuleOwner, Scale};
+use crate::domain::execution::Limits;
+use crate::domain::ids::Key;
+use crate::domain::text;
 
 pub const MANIFEST: &str = "problem.toml";
 
