@@ -15,6 +15,12 @@ need() {
   done
 }
 
+need_from_debian() {
+  dpkg --status "$@" &>/dev/null && return
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@"
+}
+
 install_program() {
   echo "Installing $1"
   if [[ $1 == postgres ]]; then
