@@ -1,12 +1,9 @@
 //! What a module can and cannot reach through WASI.
 
-#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
-
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use quittance_verification::domain::execution::{Ending, Execution, Files, Limit, Limits};
 use quittance_verification::sandbox::{BACKEND, Program, Sandbox};
 
@@ -227,7 +224,8 @@ fn a_call_costs_fuel_for_each_byte() {
 fn the_backend_names_the_wasmtime_that_is_linked() {
     let version = BACKEND.strip_prefix("wasmtime-").unwrap();
     assert!(
-        include_str!("../../../Cargo.lock").contains(&format!("name = \"wasmtime\"\nversion = \"{version}."))
+        include_str!("../../../../Cargo.lock")
+            .contains(&format!("name = \"wasmtime\"\nversion = \"{version}."))
     );
 }
 
@@ -236,7 +234,7 @@ fn argument() -> impl Strategy<Value = i64> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded(2000))]
 
     #[test]
     fn no_arguments_make_a_call_panic_or_differ_between_runs(calls in prop::collection::vec((0..CALLS.len(), [(); 9].map(|()| argument())), 1..30)) {
