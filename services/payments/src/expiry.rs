@@ -2,43 +2,56 @@
 //!
 //! Every replica does this, with no leader: a hold ends once, so the slower one changes nothing.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::HashMap, convert::Infallible, time::Duration};
 
 use quittance_runtime::{
     db::{Database, DbError},
     writer::Writer,
 };
+use tokio::time::Instant;
 
 use crate::{
-    domain::{Command, Outcome},
+    domain::{Command, HoldKey, Outcome},
     store::{self, LedgerStore},
 };
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A backlog takes turns with live calls, this many holds at a time.
-const HOLDS_PER_SWEEP: u16 = 256;
+const HOLDS_PER_SWEEP: usize = 256;
+/// How long a hold that cannot be expired is passed over, so that it delays no other.
+const DAMAGED_FOR: Duration = Duration::from_secs(60);
 
 pub async fn run(database: &Database, writer: &Writer<LedgerStore>) -> Infallible {
+    let mut damaged = HashMap::new();
     loop {
-        match sweep(database, writer).await {
-            Ok(true) => continue,
-            Ok(false) => {}
-            Err(error) => tracing::debug!(%error, "cannot look for holds to expire"),
+        match sweep(database, writer, &mut damaged).await {
+            Ok(HOLDS_PER_SWEEP..) => continue,
+            Ok(_) => {}
+            Err(error) => tracing::debug!(%error, "cannot expire holds now"),
         }
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
-/// Returns whether another sweep should follow at once.
-async fn sweep(database: &Database, writer: &Writer<LedgerStore>) -> Result<bool, DbError> {
-    let due = store::due_holds(database, HOLDS_PER_SWEEP.into()).await?;
+/// Returns how many holds it dealt with.
+async fn sweep(
+    database: &Database,
+    writer: &Writer<LedgerStore>,
+    damaged: &mut HashMap<HoldKey, Instant>,
+) -> Result<usize, DbError> {
+    damaged.retain(|_, since| since.elapsed() < DAMAGED_FOR);
+    let mut due = store::due_holds(database, HOLDS_PER_SWEEP + damaged.len()).await?;
+    due.retain(|key| !damaged.contains_key(key));
     let outcomes = writer.submit_all(due.iter().cloned().map(Command::Expire).collect()).await;
-    let mut made_progress = false;
-    for ((tenant, hold), outcome) in due.iter().zip(outcomes) {
-        match outcome {
-            Ok(Outcome::Standing(standing)) => made_progress |= !standing.state.is_open(),
-            failure => tracing::warn!(%tenant, %hold, ?failure, "cannot expire a hold"),
-        }
+    for (key @ (tenant, hold), outcome) in due.iter().zip(outcomes) {
+        let cause = match outcome {
+            Ok(Outcome::Error(error)) => error.to_string(),
+            Err(error @ (DbError::Rejected(_) | DbError::Conflict(_))) => error.to_string(),
+            Err(outage) => return Err(outage),
+            Ok(_) => continue,
+        };
+        tracing::error!(%tenant, %hold, cause, "cannot expire a hold; run `quittance audit`");
+        damaged.insert(key.clone(), Instant::now());
     }
-    Ok(made_progress && due.len() == usize::from(HOLDS_PER_SWEEP))
+    Ok(due.len())
 }

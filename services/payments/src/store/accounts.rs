@@ -36,7 +36,11 @@ pub async fn list_accounts(
     currency: Option<&Currency>,
     page: &Page<AccountId>,
 ) -> Result<Vec<Account>, DbError> {
-    let query = Query::new("SELECT body FROM accounts WHERE tenant = ?")
+    // As with holds, the outer query is one that an index covers.
+    let select =
+        "SELECT (SELECT body FROM accounts WHERE tenant = listed.tenant AND account_id = listed.account_id)
+        FROM accounts AS listed WHERE tenant = ?";
+    let query = Query::new(select)
         .bind(tenant)
         .and("currency = ?", currency)
         .and("account_id > ?", page.after.as_ref())

@@ -33,7 +33,11 @@ pub async fn list_holds(
     state: Option<pb::HoldState>,
     page: &Page<OperationId>,
 ) -> Result<Vec<Hold>, DbError> {
-    let query = Query::new("SELECT body FROM holds WHERE tenant = ?")
+    // SQLite takes an index over a clustered table only if the index covers the query. So the body has a
+    // query of its own, or a rare state would cost a scan of every hold.
+    let select = "SELECT (SELECT body FROM holds WHERE tenant = listed.tenant AND hold_id = listed.hold_id)
+        FROM holds AS listed WHERE tenant = ?";
+    let query = Query::new(select)
         .bind(tenant)
         .and("state = ?", state.map(state_column))
         .and("hold_id < ?", page.after)
@@ -43,8 +47,8 @@ pub async fn list_holds(
 }
 
 /// Open holds whose time is up, of any tenant, the longest overdue first.
-pub async fn due_holds(database: &Database, limit: i64) -> Result<Vec<HoldKey>, DbError> {
+pub async fn due_holds(database: &Database, limit: usize) -> Result<Vec<HoldKey>, DbError> {
     let query =
         Query::new("SELECT tenant, hold_id FROM holds WHERE due_at <= NOW_MS ORDER BY due_at LIMIT ?");
-    database.fetch(query.bind(limit)).await
+    database.fetch(query.bind(i64::try_from(limit).unwrap_or(i64::MAX))).await
 }
