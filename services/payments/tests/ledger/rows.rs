@@ -6,7 +6,7 @@ use quittance_formats::Timestamp;
 use quittance_payments::domain::{Account, Command, Entry, Hold, Ledger, Outcome, Transfer};
 use quittance_runtime::working_set::{Keyed, WorkingSet};
 
-type Table<R> = BTreeMap<<R as Keyed>::Key, R>;
+pub type Table<R> = BTreeMap<<R as Keyed>::Key, R>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rows {
@@ -35,10 +35,10 @@ impl Rows {
     }
 }
 
-fn load<R: Keyed + Clone>(table: &Table<R>, keys: impl Iterator<Item = R::Key>) -> WorkingSet<R> {
+pub fn load<R: Keyed + Clone>(table: &Table<R>, keys: impl Iterator<Item = R::Key>) -> WorkingSet<R> {
     keys.filter_map(|key| table.get(&key).cloned()).collect()
 }
 
-fn save<R: Keyed + Clone>(table: &mut Table<R>, rows: &WorkingSet<R>) {
+pub fn save<R: Keyed + Clone>(table: &mut Table<R>, rows: &WorkingSet<R>) {
     table.extend(rows.changes().map(|(_, row)| (row.key(), row.clone())));
 }

@@ -1,0 +1,121 @@
+//! The far end of each message: the product's rules over rows in memory.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+    time::Duration,
+};
+
+use ed25519_dalek::{Signer, SigningKey};
+use quittance_admission::domain::{Answer, Command, Event, Operation, Refusal, RunResult, Standing};
+use quittance_formats::{
+    Digest, Hex, OperationId, Timestamp,
+    json::Canonical,
+    keys::{KeySet, KeyStatus, PublicKey, PublishedKey, Sign, Signature},
+};
+use quittance_payments::domain::{self as ledger, HoldState};
+use quittance_verification::domain::{Outcome, delivery::Delivery, problem::Blob};
+
+use crate::{
+    ledger_rows,
+    market::Sighting,
+    rows,
+    world::{Clock, World},
+};
+
+/// All that outlives a crash: each service's database, and what buyers and sellers remember.
+#[derive(Default)]
+pub struct Records {
+    pub admission: rows::Rows,
+    pub ledger: ledger_rows::Rows,
+    pub runs: BTreeMap<OperationId, Delivery>,
+    pub seller_calls: BTreeMap<OperationId, u32>,
+    pub sightings: Vec<Sighting>,
+    /// The operations whose records have changed since the referee last looked.
+    pub changed: BTreeSet<OperationId>,
+}
+
+pub fn commit(world: &World, command: &Command) -> Answer {
+    let mut records = world.records.borrow_mut();
+    records.changed.insert(match command {
+        Command::Admit(admit) => admit.id,
+        Command::Advance(advance) => advance.operation.id,
+    });
+    let answer = records.admission.commit(command, world.now(Clock::AdmissionDatabase));
+    world.tally.borrow_mut().fenced += u64::from(matches!(answer, Answer::Fenced));
+    answer
+}
+
+pub fn hold(operation: &Operation, lifetime: Duration) -> ledger::Command {
+    let terms = &operation.request.terms;
+    let terms = ledger::Terms {
+        payer: terms.payer.clone(),
+        payee: operation.seller.payee.clone(),
+        amount: terms.price,
+        currency: operation.currency().clone(),
+        rail: terms.rail,
+    };
+    ledger::Command::Hold { key: operation.key(), terms, lifetime }
+}
+
+pub fn post(world: &World, command: &ledger::Command) -> ledger::Outcome {
+    let mut records = world.records.borrow_mut();
+    records.changed.extend(command.hold_key().map(|(_, id)| *id));
+    records.ledger.apply(command.clone(), world.now(Clock::PaymentsDatabase))
+}
+
+/// The ledger's answer about a hold, as the event that `report` makes of it.
+pub fn read_standing(outcome: ledger::Outcome, report: fn(Standing) -> Event) -> Event {
+    let (ledger::Outcome::Standing(standing) | ledger::Outcome::Conflict(standing)) = outcome else {
+        return Event::Contradicted(format!("{outcome:?}"));
+    };
+    report(match standing.state {
+        HoldState::Open => Standing::Open { remaining: standing.remaining },
+        HoldState::Captured(amount) => Standing::Captured(amount),
+        HoldState::Released => Standing::Released,
+        HoldState::Expired => Standing::Expired,
+        HoldState::Refused(refusal) => Standing::Refused(match refusal {
+            ledger::Refusal::InsufficientFunds => Refusal::InsufficientFunds,
+            ledger::Refusal::UnknownPayer => Refusal::UnknownPayer,
+            ledger::Refusal::UnknownPayee => Refusal::UnknownPayee,
+            ledger::Refusal::CurrencyMismatch => Refusal::CurrencyMismatch,
+        }),
+    })
+}
+
+/// The first check of an operation stands. Now and then it hashes bytes that were damaged on the way.
+pub fn check(world: &World, operation: &Operation, output: &Canonical, expected: Digest) -> Event {
+    let mut records = world.records.borrow_mut();
+    let run = records.runs.entry(operation.id).or_insert_with(|| {
+        let output = Blob::of(if world.happens(0.02) { b"damaged" } else { output.as_bytes() });
+        let user = operation.request.requested_by.clone();
+        Delivery::new(user, output, expected, Digest::of("image"), 0, Timestamp::default())
+    });
+    let result = match run.outcome() {
+        Outcome::Verified => RunResult::Verified,
+        Outcome::Refuted => RunResult::Refuted,
+        Outcome::Inconclusive => RunResult::Inconclusive,
+        Outcome::Error => RunResult::Error,
+    };
+    Event::Checked { run: operation.id.derive(), result, observed: run.output.content_hash }
+}
+
+pub static KEY: LazyLock<Key> = LazyLock::new(|| Key(SigningKey::from_bytes(&[7; 32])));
+
+pub struct Key(SigningKey);
+
+impl Key {
+    pub fn published(&self) -> KeySet {
+        KeySet { keys: vec![PublishedKey { public_key: self.public_key(), status: KeyStatus::Active }] }
+    }
+}
+
+impl Sign for Key {
+    fn public_key(&self) -> PublicKey {
+        Hex(self.0.verifying_key().to_bytes())
+    }
+
+    fn sign(&self, message: &[u8]) -> Signature {
+        Hex(self.0.sign(message).to_bytes())
+    }
+}
