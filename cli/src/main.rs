@@ -30,19 +30,15 @@ mod terms;
 mod upload;
 mod word;
 
-use std::{
-    io::{IsTerminal, stderr},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
 use client::{Client, ClientConfig};
 use output::Output;
 use quittance_formats::UserId;
+use quittance_runtime::telemetry::{LogFormat, logs};
 use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -176,17 +172,13 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, context }: Cli) -> anyhow::Result<ExitCode> {
-    let (mut runtime, level) = if command.is_server() {
-        (Builder::new_multi_thread(), LevelFilter::INFO)
+    // A server starts its log once it has read its settings.
+    let mut runtime = if command.is_server() {
+        Builder::new_multi_thread()
     } else {
-        (Builder::new_current_thread(), LevelFilter::WARN)
+        logs::start(LogFormat::Text, LevelFilter::WARN);
+        Builder::new_current_thread()
     };
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::builder().with_default_directive(level.into()).from_env_lossy())
-        .with_writer(stderr)
-        .with_ansi(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .log_internal_errors(false)
-        .init();
     raise_open_file_limit();
 
     let runtime = runtime.enable_all().build()?;

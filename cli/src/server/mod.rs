@@ -11,11 +11,12 @@ use std::fmt;
 pub use child::with_own_server;
 use clap::{Args, ValueEnum};
 pub use process::listen;
+use quittance_runtime::telemetry::Telemetry;
 use settings::Options;
 pub use settings::Settings;
 pub use signals::Signals;
 
-use crate::Context;
+use crate::{Context, output::Output};
 
 pub const DEFAULT_FOLDER: &str = "quittance-data";
 
@@ -62,7 +63,7 @@ impl Up {
         if self.until_stdin_closes {
             signals.include_end_of_stdin();
         }
-        process::run(&Service::ALL, self.options.resolve()?, signals, context.out).await
+        run(&Service::ALL, self.options.resolve()?, signals, context.out).await
     }
 }
 
@@ -75,6 +76,14 @@ pub struct Serve {
 
 impl Serve {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
-        process::run(&[self.service], self.options.resolve()?, Signals::catch()?, context.out).await
+        run(&[self.service], self.options.resolve()?, Signals::catch()?, context.out).await
     }
+}
+
+async fn run(services: &[Service], settings: Settings, signals: Signals, out: Output) -> anyhow::Result<()> {
+    let names: Vec<_> = services.iter().map(|service| service.name()).collect();
+    let telemetry = Telemetry::start(&settings.telemetry, &names).await?;
+    let outcome = process::run(services, settings, signals, out).await;
+    telemetry.stop().await;
+    outcome
 }

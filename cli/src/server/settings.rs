@@ -53,6 +53,7 @@ pub struct Settings {
     peers: Peers,
     pub admission: quittance_admission::Settings,
     pub verification: quittance_verification::Settings,
+    pub telemetry: quittance_runtime::telemetry::Settings,
 }
 
 #[derive(Default, Deserialize)]

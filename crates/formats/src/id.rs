@@ -53,6 +53,11 @@ impl<K: IdKind> Id<K> {
         Self::from_bytes((u128::try_from(time.millis()).unwrap_or(0) << 80).to_be_bytes())
     }
 
+    /// When the id was generated, by that machine's clock.
+    pub fn generated_at(self) -> Timestamp {
+        Timestamp::from_millis(i64::try_from(u128::from_be_bytes(self.0.0) >> 80).unwrap_or(0))
+    }
+
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(Hex(bytes), PhantomData)
     }

@@ -3,21 +3,26 @@
 //! It sends whatever queued up while earlier batches were in flight and never waits on a timer, so a
 //! lone item pays no delay. Large items have a lane of their own, so that small ones pass them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use crate::telemetry::QueueMetrics;
 
 const QUEUE_LENGTH: usize = 4096;
 const MAX_ITEMS: usize = 256;
 /// A batch closes once it has reached this size.
 const FULL_BYTES: usize = 4 << 20;
 const LARGE_ITEM_BYTES: usize = 256 << 10;
+pub(crate) const UNNAMED: &str = "unnamed";
 
 pub trait Work: Send + Sync + 'static {
     type Item: Send + 'static;
     type Answer: Send + 'static;
     type Error: From<Lost> + Send + 'static;
 
+    /// The queue's label in metrics.
+    const NAME: &'static str = UNNAMED;
     /// How many batches a lane runs at once. With one, a lane's items are done in order.
     const IN_FLIGHT: usize;
 
@@ -48,12 +53,21 @@ impl<W: Work> Batcher<W> {
     /// Starts the lanes, which end when the last clone of the batcher is dropped.
     pub fn spawn(work: W) -> Self {
         let work = Arc::new(work);
-        let lane = || {
-            let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
-            tokio::spawn(run_lane(work.clone(), queue));
-            sender
+        let lanes = [(); 2].map(|()| mpsc::channel(QUEUE_LENGTH));
+        let senders = lanes.each_ref().map(|(sender, _)| sender.downgrade());
+        let depth = move || {
+            senders
+                .iter()
+                .flat_map(mpsc::WeakSender::upgrade)
+                .map(|lane| QUEUE_LENGTH - lane.capacity())
+                .sum()
         };
-        Self { small: lane(), large: lane() }
+        let metrics = Arc::new(QueueMetrics::new(W::NAME, depth));
+        let [small, large] = lanes.map(|(sender, queue)| {
+            tokio::spawn(run_lane(work.clone(), queue, metrics.clone()));
+            sender
+        });
+        Self { small, large }
     }
 
     /// Waits for room in the queue, and then for the answer. A queued item is done even if the caller leaves.
@@ -93,16 +107,17 @@ impl<W: Work> Clone for Batcher<W> {
     }
 }
 
-async fn run_lane<W: Work>(work: Arc<W>, mut queue: mpsc::Receiver<Queued<W>>) {
+async fn run_lane<W: Work>(work: Arc<W>, mut queue: mpsc::Receiver<Queued<W>>, metrics: Arc<QueueMetrics>) {
     let slots = Arc::new(Semaphore::new(W::IN_FLIGHT));
     while let (Ok(slot), Some(first)) = (slots.clone().acquire_owned().await, queue.recv().await) {
         // Tasks that are already runnable get to join this batch.
         tokio::task::yield_now().await;
         let (items, senders) = fill::<W>(first, &mut queue);
-        let work = work.clone();
+        let (work, metrics, started) = (work.clone(), metrics.clone(), Instant::now());
         tokio::spawn(async move {
             let answers = work.run(items).await;
             drop(slot);
+            metrics.record(senders.len(), started.elapsed());
             for (sender, answer) in senders.into_iter().zip(answers) {
                 let _ = sender.send(answer);
             }

@@ -1,4 +1,4 @@
-//! What every Quittance service shares: the server stack, access, the database and batching.
+//! What every Quittance service shares: the server stack, access, the database, batching and telemetry.
 
 pub mod access;
 pub mod batch;
@@ -8,6 +8,7 @@ pub mod files;
 pub mod page;
 pub mod problem;
 pub mod server;
+pub mod telemetry;
 pub mod working_set;
 pub mod writer;
 

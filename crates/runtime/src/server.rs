@@ -2,6 +2,7 @@
 
 use std::{
     convert::Infallible,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -17,9 +18,9 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tower::Service;
+use tower::{Service, ServiceExt};
 
-use crate::{access::Principals, files::Reloading, problem::Problem};
+use crate::{access::Principals, files::Reloading, problem::Problem, telemetry::ServerMetrics};
 
 /// How long a stopping service waits for the work that it has taken on.
 pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -97,6 +98,7 @@ impl Host {
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
 
+        let metrics = Arc::new(ServerMetrics::new(S::NAME, health.clone()));
         let closing = CancellationToken::new();
         let server = Server::builder()
             .accept_http1(has_pages)
@@ -106,7 +108,8 @@ impl Host {
             .http2_max_pending_accept_reset_streams(MAX_STREAMS.try_into().ok())
             .http2_keepalive_interval(Some(Duration::from_secs(60)))
             .serve_with_incoming_shutdown(
-                Gate { routes: routes.prepare(), principals: self.principals },
+                Gate { routes: routes.prepare(), principals: self.principals }
+                    .map_response(move |response| metrics.note(response)),
                 TcpIncoming::from(self.listener).with_nodelay(Some(true)),
                 closing.cancelled(),
             );

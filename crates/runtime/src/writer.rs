@@ -18,6 +18,9 @@ pub trait Store: Send + Sync + 'static {
     /// Refusals are outcomes too. An error is the database's.
     type Outcome: Send + 'static;
 
+    /// The queue's label in metrics.
+    const NAME: &'static str = crate::batch::UNNAMED;
+
     /// The size of the command's payload. A large command may be overtaken by small ones.
     fn bytes(_command: &Self::Command) -> usize {
         0
@@ -71,6 +74,7 @@ impl<S: Store> Work for GroupCommit<S> {
     type Answer = S::Outcome;
     type Error = DbError;
 
+    const NAME: &'static str = S::NAME;
     const IN_FLIGHT: usize = 1;
 
     fn bytes(command: &S::Command) -> usize {

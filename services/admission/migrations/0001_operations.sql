@@ -32,6 +32,8 @@ CREATE TABLE operations (
     stuck BIGINT NOT NULL,
     due_at BIGINT,
     ended_at BIGINT,
+    -- Set when a sampled call parks, so that whoever resumes it goes on in its trace.
+    traceparent NAME,
     body BYTES NOT NULL,
     PRIMARY KEY (tenant, id),
     -- An operation that is not due at any time would never end.

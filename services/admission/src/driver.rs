@@ -11,6 +11,7 @@ use crate::{
     domain::{Advance, Answer, Command, Effect, Event, Operation, PayloadKind, Phase, Write, step},
     gate::Ticket,
     store::Stored,
+    timeline::Timeline,
 };
 
 const COMMIT_RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -23,7 +24,7 @@ pub struct Driver<'a> {
     /// What a live call has in hand, so that it reads nothing back.
     arguments: Option<Canonical>,
     output: Option<Canonical>,
-    traceparent: String,
+    timeline: Timeline,
 }
 
 /// Where a driver left its operation.
@@ -43,7 +44,7 @@ impl<'a> Driver<'a> {
             meter,
             arguments: None,
             output: None,
-            traceparent: String::new(),
+            timeline: Timeline::default(),
         }
     }
 
@@ -53,18 +54,22 @@ impl<'a> Driver<'a> {
         Self::new(admission, operation, ticket)
     }
 
-    pub fn live(self, arguments: Canonical, traceparent: String) -> Self {
-        Self { arguments: Some(arguments), traceparent, ..self }
+    pub fn live(self, arguments: Canonical, timeline: Timeline) -> Self {
+        Self { arguments: Some(arguments), timeline, ..self }
     }
 
     /// Drives until the operation ends or parks. Returns nothing if it was taken over, or cannot be stored.
     pub async fn run(mut self, mut event: Event) -> Option<Driven> {
         let policy = self.admission.settings.policy();
+        self.timeline.follow(&self.operation, &self.admission.store).await;
         loop {
+            self.timeline.end(&event, &self.operation);
             let effect = step(&mut self.operation, event, now(), &policy)
-                .inspect_err(|error| tracing::error!(operation = %self.operation.id, %error))
+                .inspect_err(|error| tracing::error!(operation = %self.operation.id, trace_id = self.timeline.trace_id(), %error))
                 .ok()?;
-            let (peers, operation, trace) = (&self.admission.peers, &self.operation, &self.traceparent);
+            self.timeline.begin(&effect, &self.operation, &self.admission.store).await;
+            let (peers, operation, trace) =
+                (&self.admission.peers, &self.operation, self.timeline.traceparent());
             let happened = match effect {
                 Effect::Commit(write) => {
                     self.commit(&write).await?;
@@ -98,7 +103,7 @@ impl<'a> Driver<'a> {
             match self.admission.store.commit(Command::Advance(advance.into())).await {
                 Ok(answer) => return matches!(answer, Answer::Advanced).then_some(()),
                 Err(error @ DbError::Rejected(_)) => {
-                    tracing::error!(operation = %operation.id, %error);
+                    tracing::error!(operation = %operation.id, trace_id = self.timeline.trace_id(), %error);
                     return None;
                 }
                 Err(_) => tokio::time::sleep(COMMIT_RETRY_DELAY).await,
@@ -111,7 +116,8 @@ impl<'a> Driver<'a> {
             Some(arguments) => arguments,
             None => self.load(PayloadKind::Arguments).await?,
         };
-        let (operation, traceparent, meter) = (&self.operation, &self.traceparent, self.meter.clone());
+        let (operation, traceparent, meter) =
+            (&self.operation, self.timeline.traceparent(), self.meter.clone());
         let call =
             self.admission.dispatcher.call(Attempt { operation, arguments, deadline, traceparent, meter });
         let reply = self.admission.gate.idle(&mut self.ticket, call).await;
@@ -132,7 +138,7 @@ impl<'a> Driver<'a> {
             .admission
             .peers
             .verification
-            .check(&self.operation, output, expected, &self.traceparent)
+            .check(&self.operation, output, expected, self.timeline.traceparent())
             .await?)
     }
 
@@ -141,7 +147,7 @@ impl<'a> Driver<'a> {
             Ok(Some(payload)) => Ok(payload),
             Ok(None) => Err(Event::Contradicted("its stored arguments or output are missing".into())),
             Err(error) => {
-                tracing::warn!(operation = %self.operation.id, %error);
+                tracing::warn!(operation = %self.operation.id, trace_id = self.timeline.trace_id(), %error);
                 Err(Event::Faltered("admission's database did not answer".into()))
             }
         }
@@ -149,8 +155,10 @@ impl<'a> Driver<'a> {
 
     fn stop(self, receipt: Option<Canonical>) -> Driven {
         if let Some(setback) = self.operation.setback.as_ref().filter(|setback| setback.is_stuck) {
-            tracing::warn!(operation = %self.operation.id, cause = setback.cause, "an operation is stuck");
+            let (operation, trace_id) = (self.operation.id, self.timeline.trace_id());
+            tracing::warn!(%operation, trace_id, cause = setback.cause, "an operation is stuck");
         }
+        self.timeline.stop(&self.operation, receipt.is_some());
         Driven { stored: Stored { operation: self.operation, receipt }, output: self.output }
     }
 }

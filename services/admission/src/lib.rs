@@ -7,10 +7,12 @@ mod dispatch;
 mod driver;
 mod gate;
 mod grants;
+mod metrics;
 mod peers;
 mod reconciler;
 mod settings;
 mod store;
+mod timeline;
 mod waiting;
 
 use std::sync::Arc;

@@ -4,6 +4,7 @@ mod api;
 mod audit;
 pub mod domain;
 mod expiry;
+mod metrics;
 mod store;
 
 use quittance_proto::payments::v1::payments_service_server::PaymentsServiceServer;

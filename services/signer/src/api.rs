@@ -14,7 +14,10 @@ use quittance_runtime::{
 use serde::de::DeserializeOwned;
 use tonic::{Code, Request, Response, Status};
 
-use crate::keyring::{Keyring, SigningKey};
+use crate::{
+    keyring::{Keyring, SigningKey},
+    metrics::{TRACER, count_signatures},
+};
 
 pub(crate) struct Api {
     pub keyring: Reloading<Keyring>,
@@ -47,6 +50,7 @@ impl From<Error> for Problem {
 impl SignerService for Api {
     async fn sign(&self, request: Request<SignRequest>) -> Result<Response<SignResponse>, Status> {
         Caller::of(&request, &[Role::Admission])?;
+        let _spans = TRACER.batch("Sign", &request.get_ref().items, |item| &item.traceparent);
         let keyring = self.keyring.current();
         let key = keyring.active(now()).ok_or_else(|| Problem::from(Error::NoActiveKey))?;
         let answer = |item| {
@@ -56,7 +60,9 @@ impl SignerService for Api {
             };
             SignResult { result: Some(result) }
         };
-        Ok(SignResponse { results: request.into_inner().items.into_iter().map(answer).collect() }.into())
+        let results: Vec<_> = request.into_inner().items.into_iter().map(answer).collect();
+        count_signatures(&results);
+        Ok(SignResponse { results }.into())
     }
 
     async fn get_keys(&self, _: Request<GetKeysRequest>) -> Result<Response<GetKeysResponse>, Status> {

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod keyring;
+mod metrics;
 
 use std::path::PathBuf;
 

@@ -4,6 +4,7 @@ mod api;
 pub mod domain;
 mod error;
 mod judge;
+mod metrics;
 mod pool;
 pub mod rehearsal;
 pub mod sandbox;
@@ -54,6 +55,7 @@ pub async fn serve(host: Host, location: &Location, settings: Settings) -> anyho
     );
     let database = Database::open(location, &store::SCHEMA).await?;
     let health = database.health();
+    let _gauges = AbortOnDropHandle::new(tokio::spawn(metrics::watch_runs(database.clone())));
     let service = Arc::new(Service::open(database, settings).await?);
     let workers = AbortOnDropHandle::new(tokio::spawn(worker::run(service.clone(), host.shutdown.clone())));
     let pages = web::pages(service.clone(), host.principals.clone());

@@ -98,6 +98,7 @@ async fn work(service: Arc<Service>, job: Job, slot: OwnedSemaphorePermit) {
         }
         Err(error) => return tracing::warn!(run = %job.run.id, %error, "cannot read a stage's input"),
     };
+    crate::metrics::record_stage(&report);
     if let Err(error) = service.change(change(Event::Executed(lease, report))).await {
         tracing::warn!(run = %job.run.id, %error, "cannot record a stage");
     }

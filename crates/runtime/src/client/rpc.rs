@@ -17,6 +17,9 @@ pub trait BatchedRpc: Send + Sync + 'static {
     type Item: Clone + Send + Sync + 'static;
     type Result: Send + 'static;
 
+    /// The queue's label in metrics.
+    const NAME: &'static str = crate::batch::UNNAMED;
+
     fn bytes(_item: &Self::Item) -> usize {
         0
     }
@@ -45,6 +48,7 @@ impl<R: BatchedRpc> Work for Calls<R> {
     type Answer = R::Result;
     type Error = Status;
 
+    const NAME: &'static str = R::NAME;
     const IN_FLIGHT: usize = 2;
 
     fn bytes(item: &R::Item) -> usize {

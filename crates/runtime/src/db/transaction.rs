@@ -39,6 +39,7 @@ impl Turn {
 pub struct Transaction {
     turn: Turn,
     now: Timestamp,
+    after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
 }
 
 impl Transaction {
@@ -46,7 +47,7 @@ impl Transaction {
         let mut turn = Turn::take(database).await?;
         // If one connection died, the database probably restarted and took the idle ones too.
         let now = turn.connection.begin().await.inspect_err(|_| turn.database.0.idle.lock().clear())?;
-        Ok(Self { turn, now })
+        Ok(Self { turn, now, after_commit: Vec::new() })
     }
 
     /// When the transaction began, by the database's clock.
@@ -54,9 +55,15 @@ impl Transaction {
         self.now
     }
 
+    /// Runs `action` if the transaction is known to have committed, and otherwise never.
+    pub fn after_commit(&mut self, action: impl FnOnce() + Send + Sync + 'static) {
+        self.after_commit.push(Box::new(action));
+    }
+
     /// Returns once the transaction is on disk.
-    pub async fn commit(self) -> Result<(), DbError> {
-        self.finish("COMMIT").await
+    pub async fn commit(mut self) -> Result<(), DbError> {
+        let actions = std::mem::take(&mut self.after_commit);
+        self.finish("COMMIT").await.map(|()| actions.into_iter().for_each(|action| action()))
     }
 
     /// Has the effect of dropping the transaction, but keeps its connection.

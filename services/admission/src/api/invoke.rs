@@ -19,6 +19,7 @@ use crate::{
     domain::{Admit, Answer, Command, Event, PayloadKind, Rejection, Request},
     driver::{Driven, Driver},
     gate::Ticket,
+    timeline::Timeline,
 };
 
 pub async fn invoke(
@@ -67,12 +68,12 @@ async fn admit_and_drive(
     admitted: oneshot::Sender<Result<OperationId>>,
 ) -> Option<Driven> {
     let _driving = admission.waiting.drive(admit.id);
+    let timeline = Timeline::admit(caller.into_traceparent());
     let not_ours = match admission.store.commit(Command::Admit(admit.clone())).await {
         Ok(Answer::Admitted(operation)) => {
             let _ = admitted.send(Ok(operation.id));
             ticket.lane.follow(&operation.seller);
-            let driver =
-                Driver::new(&admission, *operation, ticket).live(admit.arguments, caller.into_traceparent());
+            let driver = Driver::new(&admission, *operation, ticket).live(admit.arguments, timeline);
             return driver.run(Event::Committed).await;
         }
         Ok(Answer::Replayed(first)) => Ok(first.id),

@@ -133,6 +133,8 @@ impl BatchedRpc for Hold {
     type Item = HoldItem;
     type Result = HoldResult;
 
+    const NAME: &'static str = "admission.hold";
+
     async fn call(&self, items: Vec<HoldItem>) -> Result<Vec<HoldResult>, Status> {
         Ok(self.0.clone().hold(HoldRequest { items }).await?.into_inner().results)
     }
@@ -143,6 +145,8 @@ struct Settle(Client);
 impl BatchedRpc for Settle {
     type Item = SettleItem;
     type Result = SettleResult;
+
+    const NAME: &'static str = "admission.settle";
 
     async fn call(&self, items: Vec<SettleItem>) -> Result<Vec<SettleResult>, Status> {
         Ok(self.0.clone().settle(SettleRequest { items }).await?.into_inner().results)

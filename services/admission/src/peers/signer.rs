@@ -64,6 +64,8 @@ impl BatchedRpc for Sign {
     type Item = SignItem;
     type Result = SignResult;
 
+    const NAME: &'static str = "admission.sign";
+
     async fn call(&self, items: Vec<SignItem>) -> Result<Vec<SignResult>, Status> {
         Ok(self.0.clone().sign(SignRequest { items }).await?.into_inner().results)
     }

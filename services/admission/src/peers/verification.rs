@@ -67,6 +67,8 @@ impl BatchedRpc for Check {
     type Item = CheckItem;
     type Result = CheckResult;
 
+    const NAME: &'static str = "admission.check";
+
     fn bytes(item: &CheckItem) -> usize {
         item.output.len()
     }

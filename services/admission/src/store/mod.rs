@@ -1,5 +1,6 @@
 //! Admission's database.
 
+mod observed;
 mod operations;
 mod payloads;
 mod sellers;

@@ -31,6 +31,8 @@ impl writer::Store for Commits {
     type Command = Command;
     type Outcome = Answer;
 
+    const NAME: &'static str = "admission.commit";
+
     fn bytes(command: &Command) -> usize {
         match command {
             Command::Admit(admit) => admit.arguments.size(),

@@ -14,7 +14,7 @@ use quittance_runtime::{
 };
 use tonic::{Request, Response, Status};
 
-use crate::{audit, domain::Direction, store::LedgerStore};
+use crate::{audit, domain::Direction, metrics::TRACER, store::LedgerStore};
 
 const READERS: &[Role] = &[Role::Backend, Role::Operator];
 
@@ -82,11 +82,13 @@ impl PaymentsService for Api {
 
     async fn hold(&self, request: Request<pb::HoldRequest>) -> Reply<pb::HoldResponse> {
         Caller::of(&request, &[Role::Admission])?;
+        let _spans = TRACER.batch("Hold", &request.get_ref().items, |item| &item.traceparent);
         Ok(pb::HoldResponse { results: self.place_all(&request.get_ref().items).await? }.into())
     }
 
     async fn settle(&self, request: Request<pb::SettleRequest>) -> Reply<pb::SettleResponse> {
         Caller::of(&request, &[Role::Admission])?;
+        let _spans = TRACER.batch("Settle", &request.get_ref().items, |item| &item.traceparent);
         Ok(pb::SettleResponse { results: self.settle_all(&request.get_ref().items).await? }.into())
     }
 

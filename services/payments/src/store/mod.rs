@@ -24,6 +24,8 @@ impl Store for LedgerStore {
     type Command = Command;
     type Outcome = Outcome;
 
+    const NAME: &'static str = "payments.commit";
+
     async fn apply(
         &self,
         transaction: &mut Transaction,
@@ -36,6 +38,7 @@ impl Store for LedgerStore {
         transaction.save(&ledger.accounts).await?;
         transaction.save(&ledger.transfers).await?;
         entries::append(transaction, &ledger.entries).await?;
+        crate::metrics::count_money(transaction, &ledger);
         Ok(outcomes)
     }
 }

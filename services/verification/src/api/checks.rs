@@ -14,10 +14,12 @@ use super::upload::digesting;
 use crate::domain::delivery::Delivery;
 use crate::domain::problem::Blob;
 use crate::error::Result;
+use crate::metrics::TRACER;
 use crate::service::Service;
 use crate::store::Checked;
 
 pub async fn check(service: &Service, CheckRequest { items }: CheckRequest) -> Result<CheckResponse> {
+    let _spans = TRACER.batch("Check", &items, |item| &item.traceparent);
     let (image, bytes) = (service.host.image, items.iter().map(|item| item.output.len()).sum::<usize>());
     let examined =
         digesting(bytes, move || items.iter().map(|item| examine(item, image)).collect::<Vec<_>>()).await?;

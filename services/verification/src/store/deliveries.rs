@@ -29,6 +29,8 @@ impl Store for Checks {
     /// The delivery that was there first, if this one is a repeat.
     type Outcome = Option<Delivery>;
 
+    const NAME: &'static str = "verification.checks";
+
     async fn apply(
         &self,
         transaction: &mut Transaction,

@@ -53,6 +53,8 @@ impl writer::Store for Submissions {
     type Command = NewSubmission;
     type Outcome = Result<Submitted>;
 
+    const NAME: &'static str = "verification.submissions";
+
     fn bytes(new: &NewSubmission) -> usize {
         new.artifacts.values().map(Bytes::len).sum::<usize>() + new.submission.summary_md.len()
     }

@@ -17,7 +17,8 @@ pub struct Policy {
 }
 
 /// What a driver does next. It reports the result as an [`Event`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Effect {
     /// Store the operation. A driver that is fenced stops.
     Commit(Write),

@@ -47,6 +47,8 @@ impl writer::Store for Changes {
     /// The run as the event left it.
     type Outcome = Result<Run, Refusal>;
 
+    const NAME: &'static str = "verification.changes";
+
     fn bytes(change: &Change) -> usize {
         match &change.event {
             Event::Executed(_, report) => report.log.bytes.len(),

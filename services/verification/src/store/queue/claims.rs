@@ -45,6 +45,8 @@ impl writer::Store for Claims {
     type Command = usize;
     type Outcome = Vec<Job>;
 
+    const NAME: &'static str = "verification.claims";
+
     async fn apply(&self, transaction: &mut Transaction, limits: &[usize]) -> Result<Vec<Vec<Job>>, DbError> {
         let mut claimed = Vec::new();
         for limit in limits {
