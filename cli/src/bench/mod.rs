@@ -4,6 +4,7 @@
 
 mod goods;
 mod load;
+mod observer;
 mod seller;
 mod usage;
 mod workload;
@@ -17,6 +18,7 @@ use std::{
 use anyhow::{Context as _, ensure};
 use clap::Args;
 use load::{Pace, Tally};
+use observer::Observer;
 use quittance_runtime::files;
 use secrecy::SecretString;
 use usage::Usage;
@@ -41,6 +43,9 @@ pub struct Command {
     /// Check this run's calls and balances, but skip the audit of the whole store
     #[arg(long)]
     no_audit: bool,
+    /// Turn on metrics and traces, scrape every second, and receive this share of the calls' traces
+    #[arg(long, value_name = "RATIO", num_args = 0..=1, default_missing_value = "0.01", conflicts_with = "running")]
+    telemetry: Option<f64>,
     #[command(flatten)]
     pace: Pace,
     #[command(flatten)]
@@ -66,8 +71,17 @@ impl Command {
                 "{} is in memory, where a sync costs nothing; give --data a folder on a disk",
                 data.display()
             );
-            let measure = async |client, pid| self.measure(client, &[&self.pids[..], &[pid]].concat()).await;
-            server::with_own_server(data, self.database.as_ref(), measure).await?
+            let observer = self.telemetry.map(Observer::start).transpose()?;
+            let measure = async |client, pid| {
+                let servers = [&self.pids[..], &[pid]].concat();
+                match &observer {
+                    Some(observer) => observer.watch(self.measure(client, &servers)).await,
+                    None => self.measure(client, &servers).await,
+                }
+            };
+            let settings = observer.as_ref().map(Observer::settings);
+            let result = server::with_own_server(data, self.database.as_ref(), settings, measure).await?;
+            result.with_some("spans", observer.as_ref().map(Observer::spans))
         };
         context.out.record(&result)
     }

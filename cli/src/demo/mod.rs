@@ -45,7 +45,8 @@ impl Command {
             return seller::run(port, context.out).await;
         }
         let scratch = tempfile::Builder::new().prefix("quittance-demo-").tempdir()?;
-        server::with_own_server(scratch.path(), None, async |client, _| tell(client, context.out).await).await
+        server::with_own_server(scratch.path(), None, None, async |client, _| tell(client, context.out).await)
+            .await
     }
 }
 

@@ -17,10 +17,11 @@ use crate::client::{Client, ClientConfig};
 pub async fn with_own_server<T>(
     data: &Path,
     database: Option<&SecretString>,
+    settings: Option<&Path>,
     work: impl AsyncFnOnce(Client, u32) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let mut signals = Signals::catch()?;
-    let mut server = spawn(data, database)?;
+    let mut server = spawn(data, database, settings)?;
     let (lifeline, stdout, pid) = (server.stdin.take(), server.stdout.take(), server.id());
     let work = async {
         let announcement = BufReader::new(stdout.context("no stdout")?).lines().next_line().await?;
@@ -40,9 +41,12 @@ pub async fn with_own_server<T>(
     Ok(result)
 }
 
-fn spawn(data: &Path, database: Option<&SecretString>) -> anyhow::Result<Child> {
+fn spawn(data: &Path, database: Option<&SecretString>, settings: Option<&Path>) -> anyhow::Result<Child> {
     let mut up = Command::new(env::current_exe()?);
     up.args(["up", "--json", "--port", "0", "--until-stdin-closes", "--data"]).arg(data);
+    if let Some(file) = settings {
+        up.arg("--settings").arg(file);
+    }
     // A database in the environment is probably a real one, and no place for made-up money.
     match database {
         Some(url) => up.env("QUITTANCE_DATABASE", url.expose_secret()),

@@ -2,7 +2,7 @@
 
 mod amendments;
 mod examples;
-mod lab;
+pub mod lab;
 mod pages;
 mod people;
 mod publishing;
