@@ -4,6 +4,13 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod audit;
+mod backup;
+mod calls;
+mod chaos;
+mod cli;
+mod faults;
 pub mod harness;
+mod payments;
 mod telemetry;
 mod verification;

@@ -120,9 +120,10 @@ impl<'a> Driver<'a> {
             (&self.operation, self.timeline.traceparent(), self.meter.clone());
         let call =
             self.admission.dispatcher.call(Attempt { operation, arguments, deadline, traceparent, meter });
+        let call = self.admission.out_of_time.run_until_cancelled(call);
         let reply = self.admission.gate.idle(&mut self.ticket, call).await;
         self.meter.finish();
-        Ok(Event::Replied(reply))
+        reply.map(Event::Replied).ok_or_else(|| Event::Faltered("admission stopped during the call".into()))
     }
 
     async fn check(&mut self, expected: Digest) -> Result<Event, Event> {

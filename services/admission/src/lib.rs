@@ -15,16 +15,24 @@ mod store;
 mod timeline;
 mod waiting;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use peers::Peers;
 use quittance_proto::admission::v1::admission_service_server::AdmissionServiceServer;
-use quittance_runtime::{db::Location, server::Host};
+use quittance_runtime::{
+    db::Location,
+    server::{DRAIN_TIMEOUT, Host},
+};
 pub use settings::Settings;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
 /// Room in a request for what is not its arguments, above all grant tokens.
 const REQUEST_OVERHEAD_BYTES: usize = 320 << 10;
+/// The last part of a drain, in which calls that still wait for a seller are left to a reconciler.
+const HANDOVER: Duration = Duration::from_secs(2);
 
 /// The parts of a running admission service.
 struct Admission {
@@ -37,6 +45,8 @@ struct Admission {
     waiting: waiting::Room,
     /// One task for each operation that this process is driving.
     drivers: TaskTracker,
+    /// Cancelled when a stopping process can wait for sellers no longer.
+    out_of_time: CancellationToken,
 }
 
 /// Serves until the host shuts down, and then lets the calls under way finish.
@@ -50,6 +60,7 @@ pub async fn serve(host: Host, location: &Location, settings: Settings, peers: P
         grants: grants::Verifier::default(),
         waiting: waiting::Room::default(),
         drivers: TaskTracker::new(),
+        out_of_time: CancellationToken::new(),
         settings,
     });
     let upkeep = host.shutdown.clone().run_until_cancelled_owned(reconciler::run(admission.clone()));
@@ -59,6 +70,8 @@ pub async fn serve(host: Host, location: &Location, settings: Settings, peers: P
         .max_decoding_message_size(admission.settings.max_arguments_bytes + REQUEST_OVERHEAD_BYTES);
     let drained = async {
         admission.drivers.close();
+        let _ = tokio::time::timeout(DRAIN_TIMEOUT - HANDOVER, admission.drivers.wait()).await;
+        admission.out_of_time.cancel();
         admission.drivers.wait().await;
         admission.waiting.close();
     };

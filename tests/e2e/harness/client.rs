@@ -17,7 +17,7 @@ use tonic::{
 };
 use tonic_types::StatusExt;
 
-use super::{Order, PATIENCE, Purchase, Service, eventually};
+use super::{Order, PATIENCE, Purchase, Service, eventually, until};
 
 pub type Transport = InterceptedService<Channel, Headers>;
 
@@ -140,6 +140,11 @@ impl Client {
         self.admission().register_seller(request).await.unwrap();
     }
 
+    /// The token of a new grant.
+    pub async fn issue(&self, grant: admission::IssueGrantRequest) -> String {
+        self.admission().issue_grant(grant).await.unwrap().into_inner().token
+    }
+
     pub async fn invoke(&self, order: Order) -> Result<Purchase, Status> {
         Ok(self.admission().invoke(order.0).await?.into_inner().into())
     }
@@ -181,6 +186,11 @@ impl Client {
 
     pub async fn status(&self) -> admission::GetStatusResponse {
         self.admission().get_status(admission::GetStatusRequest {}).await.unwrap().into_inner()
+    }
+
+    /// Waits until every operation has ended.
+    pub async fn idle(&self) {
+        until("every operation has ended", async || self.status().await.open_operations == 0).await;
     }
 
     /// A VerificationRun.

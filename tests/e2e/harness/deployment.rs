@@ -193,6 +193,11 @@ impl Deployment {
         self.nodes.iter().filter(serves_it).nth(index).expect("the plan has that replica")
     }
 
+    /// How many processes serve each service.
+    pub fn replica_count(&self) -> usize {
+        self.nodes.len().div_ceil(Service::ALL.len())
+    }
+
     /// The client that talks to replica `index` of each service.
     pub fn via(&self, index: usize) -> Client {
         self.client.at(self.site.addresses(index))
@@ -224,6 +229,13 @@ impl Deployment {
         let mut command = self.command();
         command.args(line.split_whitespace());
         run(command).await
+    }
+
+    /// Adds a signing key, and waits until the signer has it.
+    pub async fn rotate_key(&self) {
+        let before = self.keys().await;
+        self.cli("keys rotate --data data").await.succeeds();
+        until("the signer has the new key", async || self.keys().await != before).await;
     }
 
     /// The tenant of `client.toml`.

@@ -3,6 +3,7 @@
 mod client;
 mod command;
 mod deployment;
+mod ending;
 mod market;
 mod node;
 mod order;
@@ -22,6 +23,7 @@ use std::{
 pub use client::{Client, Refusal, refusal};
 pub use command::{Ran, quittance, run, run_with_input};
 pub use deployment::{Deployment, Plan};
+pub use ending::Money;
 pub use market::{Market, REPORT};
 pub use node::{Node, Service};
 pub use order::{Order, Purchase, digest_of};

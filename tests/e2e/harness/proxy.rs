@@ -1,6 +1,10 @@
 //! A TCP proxy that stands for a network with faults.
 
-use std::{io, net::SocketAddr};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -9,6 +13,7 @@ use tokio::{
         tcp::{ReadHalf, WriteHalf},
     },
     sync::watch,
+    task::JoinSet,
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -28,6 +33,7 @@ pub enum Link {
 pub struct Proxy {
     address: SocketAddr,
     link: watch::Sender<Link>,
+    connections: Arc<Mutex<JoinSet<io::Result<()>>>>,
     _listener: AbortOnDropHandle<()>,
 }
 
@@ -35,12 +41,14 @@ impl Proxy {
     pub fn to(target: SocketAddr) -> Self {
         let (listener, address) = listen();
         let (link, watched) = watch::channel(Link::Up);
+        let connections = Arc::new(Mutex::new(JoinSet::new()));
+        let relays = connections.clone();
         let listener = tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, target, watched.clone()));
+                relays.lock().unwrap().spawn(relay(client, target, watched.clone()));
             }
         });
-        Self { address, link, _listener: AbortOnDropHandle::new(listener) }
+        Self { address, link, connections, _listener: AbortOnDropHandle::new(listener) }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -53,6 +61,11 @@ impl Proxy {
 
     pub fn set(&self, link: Link) {
         self.link.send_replace(link);
+    }
+
+    /// Closes the connections that are open now, and lets new ones through.
+    pub fn reset(&self) {
+        self.connections.lock().unwrap().abort_all();
     }
 }
 

@@ -1,0 +1,73 @@
+//! The files that users write or save: JSON, receipts and keys.
+
+use std::{fs, process::Stdio};
+
+use serde_json::{Value, json};
+
+use super::{assert_fails, command_in};
+use crate::harness::{Market, Plan, Reply, Seller, digest_of, run_with_input};
+
+#[tokio::test]
+async fn a_digest_depends_on_the_value_alone() {
+    let canonical = r#"{"a":[100,1],"b":"é"}"#;
+    let digest = async |line, text: &[u8]| run_with_input(command_in(".".as_ref(), line), text).await;
+    for text in [canonical, "\u{feff}{ \"b\": \"\\u00e9\",\r\n\t\"a\": [1e2, 1.0] }\r\n"] {
+        assert_eq!(
+            digest("digest -", text.as_bytes()).await.succeeds().stdout,
+            format!("{}\n", digest_of(canonical))
+        );
+        assert_eq!(digest("digest - --canonical", text.as_bytes()).await.succeeds().stdout, canonical);
+    }
+    assert_fails(digest("digest -", b"{\"a\":1,\n\"a\":2}").await, "duplicate key at line 2");
+    assert_fails(digest("digest -", b"\xff\xfe1\0").await, "UTF-8");
+    assert_fails(digest("digest -", b"").await, "unexpected end");
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly() {
+    let mut digest = command_in(".".as_ref(), "digest -");
+    let mut digest =
+        digest.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(digest.stdout.take());
+    std::io::Write::write_all(digest.stdin.as_mut().unwrap(), b"{}").unwrap();
+    let ended = digest.wait_with_output().unwrap();
+    assert_eq!((ended.status.code(), ended.stderr), (Some(141), Vec::new()));
+}
+
+#[tokio::test]
+async fn a_saved_call_verifies_only_as_it_was_made() {
+    let market = Market::new(Plan::default(), Seller::grpc()).await;
+    let call =
+        async || market.cli("call acme report --payer alice --price 100 --json").await.succeeds().json();
+    let whole = call().await;
+    market.seller.answer(Reply::chunks(["1", "{}"]));
+    let streamed = call().await;
+    let keys = market.cli("keys --json").await.succeeds().json();
+    let verify = async |document: &Value, keys: &Value| {
+        for (name, json) in [("saved.json", document), ("keys.json", keys)] {
+            fs::write(market.folder().join(name), format!("\u{feff}{json:#}\n").replace('\n', "\r\n"))
+                .unwrap();
+        }
+        market.cli("receipt verify saved.json --keys keys.json --json").await
+    };
+
+    for answer in [&whole, &streamed] {
+        assert_eq!(verify(answer, &keys).await.succeeds().json()["output_verified"], true);
+    }
+    assert_eq!(verify(&whole["receipt"], &keys).await.succeeds().json()["charged"], 100);
+
+    for (pointer, cause) in [
+        ("/output", "`output` is not the one"),
+        ("/charged", "`charged` is not what"),
+        ("/receipt/metadata/financial/cost_charged", "changed after it was signed"),
+    ] {
+        let mut forged = whole.clone();
+        *forged.pointer_mut(pointer).unwrap() = json!(1);
+        assert_fails(verify(&forged, &keys).await, cause);
+    }
+    let mut sheltering = streamed["receipt"].clone();
+    sheltering["receipt"] = whole["receipt"].clone();
+    assert_fails(verify(&sheltering, &keys).await, "changed after it was signed");
+    assert_fails(verify(&whole, &json!({"keys": []})).await, "not among the trusted keys");
+    assert_fails(verify(&keys, &whole).await, "not what `quittance keys --json` prints");
+}

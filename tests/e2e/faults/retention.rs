@@ -1,0 +1,108 @@
+//! Arguments and outputs are deleted, and everything else stays.
+
+use std::fs;
+
+use quittance_proto::admission::v1::{ErasePayerRequest, OperationState::*, ReadDeniedOutputRequest};
+use tonic::Code;
+
+use crate::harness::{Client, Market, Order, Plan, Purchase, Reply, Service, refusal, until};
+
+/// A call whose arguments and output are both `text`, padded to fill several pages of a database.
+fn order(id: &str, text: &str) -> Order {
+    Order::new(id).arguments(format!("{:?}", [text; 1000].join(" ")))
+}
+
+async fn echoing_market(plan: Plan) -> Market {
+    let market = Market::planned(plan).await;
+    market.seller.script(|call| Reply::json(&call.arguments));
+    market
+}
+
+async fn read_denied(client: &Client, purchase: &Purchase, reason: &str) -> tonic::Result<String> {
+    let request = ReadDeniedOutputRequest { operation_id: purchase.id().into(), reason: reason.into() };
+    Ok(client.admission().read_denied_output(request).await?.into_inner().output)
+}
+
+/// Whether `text` is anywhere in SQLite's files, or in PostgreSQL's rows.
+async fn is_stored(market: &Market, text: &str) -> bool {
+    let contents: Vec<Vec<u8>> = match market.database_url() {
+        Some(_) => market.sql(Service::Admission).await.column("SELECT content FROM payloads").await,
+        None => {
+            fs::read_dir(market.data()).unwrap().flat_map(|file| fs::read(file.unwrap().path())).collect()
+        }
+    };
+    contents.iter().any(|bytes| String::from_utf8_lossy(bytes).contains(text))
+}
+
+#[tokio::test]
+async fn after_retention_a_replay_gives_the_receipt_and_word_of_the_deletion() {
+    let market = echoing_market(Plan::default().setting("retention = \"2s\"")).await;
+    let order = || order("r1", "private").unconstrained();
+    let first = market.buy(order()).await;
+    assert!(first.output.is_some());
+
+    until("the output is deleted", async || market.output(first.id()).await.is_err()).await;
+    assert_eq!(market.buy(order()).await, Purchase { output: None, output_deleted: true, ..first });
+    refusal(market.invoke(order().arguments("1")).await, Code::AlreadyExists);
+    assert_eq!(market.seller.call_count(), 1);
+    until("its bytes are gone", async || !is_stored(&market, "private private").await).await;
+}
+
+#[tokio::test]
+async fn erasure_deletes_one_payers_arguments_and_outputs_at_once() {
+    let market = echoing_market(Plan::default()).await;
+    let arbiter = market.principal("arbiter", &["arbiter"]).await;
+    market.open_account("carol", 100).await;
+    let allowed = market.buy(order("allowed", "alices-allowed").unconstrained()).await;
+    let denied = market.buy(order("denied", "alices-denied")).await;
+    let small = market.buy(Order::new("small").arguments("\"alices-small\"")).await;
+    let refused = market.buy(order("refused", "alices-refused").price(5000)).await;
+    let carols = market.buy(order("r1", "carols").payer("carol").unconstrained()).await;
+    market.seller.stall();
+    let open = market.begin(order("open", "alices-open").unconstrained()).await;
+    assert!(is_stored(&market, "alices-allowed").await && is_stored(&market, "alices-small").await);
+    let erase = async || {
+        let erased =
+            market.admission().erase_payer(ErasePayerRequest { payer: "alice".into() }).await.unwrap();
+        (erased.get_ref().erased_operations, erased.get_ref().open_operations)
+    };
+
+    let (erased, left_open) = erase().await;
+    assert!(erased >= 3 && left_open == 1, "{erased}, {left_open}");
+    market.seller.proceed();
+    assert!(market.ended(&open).await.output.is_some());
+    assert_eq!(erase().await, (1, 0));
+
+    assert!(!is_stored(&market, "alices-").await);
+    assert!(
+        market.output(allowed.id()).await.is_err()
+            && read_denied(&arbiter, &denied, "dispute").await.is_err()
+    );
+    assert_eq!(market.output(carols.id()).await.ok(), carols.output);
+    for purchase in [&allowed, &denied, &small, &refused] {
+        market.verified_receipt(purchase).await;
+    }
+    market.run(&denied.ending().run_id).await.unwrap();
+    market.cli("audit").await.succeeds();
+}
+
+#[tokio::test]
+async fn an_arbiter_alone_reads_a_denied_output_and_the_read_is_recorded() {
+    let market = echoing_market(Plan::default()).await;
+    let arbiter = market.principal("arbiter", &["arbiter"]).await;
+    let denied = market.buy(Order::new("denied").arguments("\"disputed\"")).await;
+    let allowed = market.buy(Order::new("allowed").unconstrained()).await;
+    assert_eq!(denied.state(), DeniedAfterDelivery);
+
+    refusal(read_denied(&market, &denied, "curious").await, Code::PermissionDenied);
+    refusal(read_denied(&arbiter, &denied, "").await, Code::InvalidArgument);
+    refusal(read_denied(&arbiter, &allowed, "case 7").await, Code::FailedPrecondition);
+    assert!(arbiter.output(denied.id()).await.is_err());
+    assert_eq!(read_denied(&arbiter, &denied, "case 7").await.unwrap(), "\"disputed\"");
+
+    let operation = market.operation(denied.id()).await;
+    let [read] = operation.dispute_reads.try_into().unwrap();
+    let user = quittance_formats::UserId::of_principal("arbiter");
+    assert_eq!((read.user.as_str(), read.reason.as_str()), (user.as_str(), "case 7"));
+    assert_eq!(operation.ending, denied.operation.ending);
+}
