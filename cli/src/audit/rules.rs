@@ -95,6 +95,9 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
             {
                 breaches.extend(fair_charge(&receipt).into_iter().chain(against_run(&receipt, run)));
                 breaches.extend(causality(operation, money, run));
+                // Releasing a hold that the ledger has lost leaves a tombstone, which agrees with the receipt.
+                let is_lost = hold.is_some_and(is_tombstone) && needs_hold(operation);
+                breaches.extend(is_lost.then_some(Breach::DispatchWithoutHold));
             } else if breaches.is_empty() {
                 breaches.push(Breach::GivenUp(ending.charged));
             }
@@ -110,8 +113,11 @@ fn open(operation: &Operation, hold: Option<&Hold>) -> Option<Breach> {
     if operation.state().known().is_some_and(|state| state.is_terminal()) {
         return Some(Breach::ReceiptMissing);
     }
-    let needs_hold = operation.price > 0 && has_passed(operation, OperationState::DispatchCommitted);
-    (needs_hold && !was_placed).then_some(Breach::DispatchWithoutHold)
+    (needs_hold(operation) && !was_placed).then_some(Breach::DispatchWithoutHold)
+}
+
+fn needs_hold(operation: &Operation) -> bool {
+    operation.price > 0 && has_passed(operation, OperationState::DispatchCommitted)
 }
 
 /// An output is stored before it is checked, and passes its check before it is paid for.

@@ -101,10 +101,10 @@ async fn a_malformed_call_names_its_field_and_stores_nothing() {
         (order().price(1 << 53), "price"),
         (order().with_terms(|terms| terms.price = None), "price"),
         (order().with_terms(|terms| terms.rail = 77), "rail"),
-        (order().constraint("output_digest_sha512", &digest), "constraints"),
-        (order().expecting(digest.to_uppercase()), "constraints"),
-        (order().expecting(&digest[1..]), "constraints"),
-        (order().expecting(format!("sha256:{digest}")), "constraints"),
+        (order().constraint("output_digest_sha512", &digest), "constraint"),
+        (order().expecting(digest.to_uppercase()), "constraint"),
+        (order().expecting(&digest[1..]), "constraint"),
+        (order().expecting(format!("sha256:{digest}")), "constraint"),
     ];
     for (order, field) in cases {
         let refused = refusal(market.invoke(order).await, Code::InvalidArgument);

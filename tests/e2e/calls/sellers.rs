@@ -1,8 +1,8 @@
 //! How sellers are called, and the forms that their replies take.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, read::ZlibEncoder, write::GzEncoder};
 use quittance_formats::Digest;
 use quittance_proto::{
     admission::v1::{self as admission, OperationState::*, RegisterSellerRequest},
@@ -59,8 +59,11 @@ async fn the_buyer_gets_the_canonical_bytes_however_the_seller_sent_them() {
     let market = Market::open().await;
     let canonical = r#"{"id":18446744073709551615,"name":"é","size":100}"#;
     let sent = "\u{feff}{\r\n  \"size\": 1e2,\r\n  \"n\\u0061me\": \"é\",\r\n  \"id\": 18446744073709551615\r\n}\r\n";
+    let mut deflated = Vec::new();
+    ZlibEncoder::new(sent.as_bytes(), Compression::fast()).read_to_end(&mut deflated).unwrap();
     let replies = [
         Reply::json(sent).status(201),
+        Reply::json(deflated).header("content-encoding", "deflate"),
         Reply::chunks(sent.as_bytes().chunks(1)),
         Reply::json(gzip(sent)).header("content-encoding", "gzip"),
         Reply::chunks(gzip(sent).chunks(7)).header("content-encoding", "gzip"),

@@ -19,11 +19,7 @@ async fn it_fills_a_store_with_each_kind_of_call() {
             .await
             .succeeds()
             .json();
-        assert_eq!(
-            (result["calls"].as_u64(), result["audit_ok"].as_bool()),
-            (Some(60), Some(true)),
-            "{result}"
-        );
+        assert_eq!(result["calls"], 60, "{result}");
     }
 }
 

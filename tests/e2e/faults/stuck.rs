@@ -49,7 +49,7 @@ async fn resolving_releases_the_hold_and_withholds_the_output() {
     let id = market.deliver_under(Order::new("r1"), Service::Verification, Link::Cut).await;
     stuck(&market, &id).await;
     resolve(&market, &id).await.unwrap();
-    market.assert_ending(&market.ended(&id).await, DeniedAfterDelivery, Money::Released).await;
+    market.assert_ending(&market.ended(&id).await, OutcomeUnknownAfterDispatch, Money::Released).await;
 }
 
 #[tokio::test]
