@@ -3,6 +3,7 @@
 //! Each group of commands is a module with a `run`, and a line in each of the two lists below.
 
 mod account;
+mod approval;
 mod audit;
 mod bench;
 mod call;
@@ -10,9 +11,11 @@ mod client;
 mod demo;
 mod digest;
 mod failure;
+mod finding;
 mod grant;
 mod hold;
 mod input;
+mod keypair;
 mod keys;
 mod market;
 mod operation;
@@ -20,6 +23,7 @@ mod operator;
 mod output;
 mod problem;
 mod receipt;
+mod refund;
 mod request;
 mod review;
 mod run;
@@ -72,9 +76,20 @@ enum Command {
     /// Register sellers
     #[command(subcommand)]
     Seller(seller::Command),
-    /// Sign a permission to buy, for someone else to use
+    /// Sign a permission to buy, hand it on, see what is left of it, or revoke it
     #[command(subcommand)]
     Grant(grant::Command),
+    /// Approve or reject calls that wait for it
+    #[command(subcommand)]
+    Approval(approval::Command),
+    /// List a finding for sale, buy one, or recover one that was paid for
+    #[command(subcommand)]
+    Finding(finding::Command),
+    /// Give back some or all of a charge. Exits 0 if it is applied, 3 if not, and 1 on an error
+    Refund(refund::Command),
+    /// Make a key for a grant's holder, or for a seller's listings
+    #[command(subcommand)]
+    Keypair(keypair::Command),
     /// Look at calls, fetch their receipts and outputs, and deal with stuck ones
     #[command(subcommand)]
     Operation(operation::Command),
@@ -123,6 +138,10 @@ impl Command {
             Self::Hold(command) => command.run(context).await?,
             Self::Seller(command) => command.run(context).await?,
             Self::Grant(command) => command.run(context).await?,
+            Self::Approval(command) => command.run(context).await?,
+            Self::Finding(command) => command.run(context).await?,
+            Self::Refund(command) => return command.run(context).await,
+            Self::Keypair(command) => command.run(context)?,
             Self::Operation(command) => command.run(context).await?,
             Self::Problem(command) => command.run(context).await?,
             Self::Submit(command) => command.run(context).await?,

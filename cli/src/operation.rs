@@ -32,6 +32,8 @@ pub enum Command {
     Receipt { id: OperationId },
     /// Print the paid output: exactly the bytes that were hashed
     Output { id: OperationId },
+    /// End a call that has not reached its seller, at no cost
+    Cancel { id: OperationId },
     /// Try a failed step again now
     Retry { id: OperationId },
     /// Give up on a stuck operation: release its hold if that is still open, and withhold its output
@@ -85,6 +87,10 @@ impl Command {
                     }
                 }
             }
+            Self::Cancel { id } => {
+                let request = CancelOperationRequest { operation_id: id.to_string() };
+                admission.cancel_operation(request).await?.into_inner().operation
+            }
             Self::Retry { id } => {
                 let request = RetryOperationRequest { operation_id: id.to_string() };
                 admission.retry_operation(request).await?.into_inner().operation
@@ -107,8 +113,12 @@ impl Command {
             }
             Self::List(filter) => return filter.list(context).await,
         };
-        out.record(&describe(&operation.context("the answer has no operation")?, out.json)?)
+        print(context, operation)
     }
+}
+
+pub fn print(context: &Context, operation: Option<Operation>) -> anyhow::Result<()> {
+    context.out.record(&describe(&operation.context("the answer has no operation")?, context.out.json)?)
 }
 
 impl Filter {
@@ -137,11 +147,22 @@ impl Filter {
     }
 }
 
-fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
-    let record = Record::default()
+/// What whoever made the request wants to know.
+pub fn summarize(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
+    with_ending(identify(operation), operation, with_receipt)
+}
+
+fn identify(operation: &Operation) -> Record {
+    Record::default()
         .with("operation_id", operation.operation_id.as_str())
         .with("request_id", operation.request_id.as_str())
         .with("state", operation.state().word())
+        .with_some("expire_time", operation.expire_time)
+}
+
+pub fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
+    let approval = |is_granted| operation.approval.as_ref().filter(|it| it.approved == is_granted);
+    let record = identify(operation)
         .with_some("create_time", operation.history.first().and_then(|change| change.time))
         .with("requested_by", operation.requested_by.as_str())
         .with("payer", operation.payer.as_str())
@@ -149,7 +170,11 @@ fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record>
         .with("seller", operation.seller.as_str())
         .with("tool", operation.tool.as_str())
         .with("rail", operation.rail().word())
-        .with("price", operation.price);
+        .with("price", operation.price)
+        .with("arguments_sha256", operation.arguments_sha256.as_str())
+        .with_some("grant_id", operation.grants.last().map(|grant| grant.grant_id.as_str()))
+        .with_some("approved_by", approval(true).map(|it| it.user.as_str()))
+        .with_some("rejected_by", approval(false).map(|it| it.user.as_str()));
     let mut record = with_ending(record, operation, with_receipt)?;
     if let Some(setback) = &operation.setback {
         record = record
@@ -173,8 +198,12 @@ fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record>
 }
 
 /// Adds the currency and, once there is one, the ending.
-pub fn with_ending(record: Record, operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
+fn with_ending(record: Record, operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
+    let refund = operation.refund.as_ref();
     let record = record
+        .with_some("refund_of", refund.map(|refund| refund.original_operation_id.as_str()))
+        .with_some("funded_by", refund.map(|refund| refund.funding_account.as_str()))
+        .with_some("refunded", operation.ending.as_ref().and(refund).map(|refund| refund.refunded))
         .with_some("charged", operation.ending.as_ref().map(|ending| ending.charged))
         .with("currency", operation.currency.as_str());
     let Some(ending) = &operation.ending else { return Ok(record) };
@@ -191,7 +220,7 @@ pub fn with_ending(record: Record, operation: &Operation, with_receipt: bool) ->
 pub struct Vigil {
     started: Instant,
     patience: Duration,
-    last_setback: String,
+    last_news: String,
 }
 
 impl Vigil {
@@ -201,7 +230,7 @@ impl Vigil {
         Self {
             started: Instant::now(),
             patience: patience.unwrap_or(Duration::MAX),
-            last_setback: String::new(),
+            last_news: String::new(),
         }
     }
 
@@ -215,12 +244,16 @@ impl Vigil {
             return Ok(true);
         }
         let (id, state) = (&operation.operation_id, operation.state().word());
-        if let Some(setback) = &operation.setback {
-            let news = format!("{id} is held up: {} {}", setback.reason, setback.remedy);
-            if news != self.last_setback {
-                note(news.trim_end());
-                self.last_setback = news;
+        let news = match (&operation.setback, operation.state()) {
+            (Some(setback), _) => Some(format!("{id} is held up: {} {}", setback.reason, setback.remedy)),
+            (None, OperationState::ApprovalRequired) => {
+                Some(format!("{id} waits until someone else runs `quittance approval approve {id}`"))
             }
+            _ => None,
+        };
+        if let Some(news) = news.filter(|news| *news != self.last_news) {
+            note(news.trim_end());
+            self.last_news = news;
         }
         ensure!(
             !self.next_wait().is_zero(),

@@ -75,6 +75,7 @@ fn hashes_to(output: &RawValue, expected: Digest) -> bool {
 
 fn describe(seal: &Seal, receipt: &Receipt) -> Record {
     let (call, money) = (&receipt.metadata.quittance, &receipt.metadata.financial);
+    let refund = call.refund.as_ref();
     let (decision, guard, reason) = match &receipt.decision {
         Decision::Allow => ("allow", "", ""),
         Decision::Deny { guard, reason } => ("deny", guard.as_str(), reason.as_str()),
@@ -101,4 +102,8 @@ fn describe(seal: &Seal, receipt: &Receipt) -> Record {
         .with("settlement", call.settlement.to_string())
         .with("content_hash", receipt.content_hash.to_string())
         .with_some("run_id", call.run_id.map(|run| run.to_string()))
+        .with_some("approved_by", call.approved_by.as_ref().map(|user| user.as_str()))
+        .with_some("refund_of", refund.map(|refund| refund.original_operation_id.to_string()))
+        .with_some("refunded", refund.map(|refund| refund.amount.units()))
+        .with_some("funded_by", refund.map(|refund| refund.funded_by.as_str()))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use quittance_formats::{AccountId, SellerId};
+use quittance_formats::{AccountId, SellerId, keys::PublicKey};
 use quittance_proto::{
     admission::v1::{transform::Edit, *},
     convert,
@@ -12,6 +12,7 @@ use quittance_proto::{
 use crate::{
     Context,
     input::text_or_empty,
+    keypair,
     output::{Field, Limit, Listing, Page, Record},
     word::Word,
 };
@@ -59,6 +60,9 @@ pub struct Add {
     /// How many of its calls one admission replica runs at once [default: 4096]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
     max_concurrency: Option<i32>,
+    /// The public key that signs its listings of findings
+    #[arg(long, value_name = "KEY", value_parser = keypair::public)]
+    listing_key: Option<PublicKey>,
     /// Replace a seller of this name. Open calls keep the old settings
     #[arg(long)]
     replace: bool,
@@ -78,6 +82,7 @@ impl From<Add> for RegisterSellerRequest {
             idempotent: add.idempotent,
             transforms: edits.map(|edit| Transform { edit: Some(edit) }).collect(),
             max_concurrency: add.max_concurrency.unwrap_or_default(),
+            listing_key: text_or_empty(&add.listing_key),
         };
         Self { seller: Some(seller), replace: add.replace }
     }
@@ -128,6 +133,7 @@ fn describe(seller: &Seller) -> Record {
         .with("currency", seller.currency.as_str())
         .with_some("timeout", timeout.map(|timeout| humantime::format_duration(timeout).to_string()))
         .with("idempotent", seller.idempotent)
+        .with_text("listing_key", &seller.listing_key)
         .with("max_concurrency", seller.max_concurrency)
         .with("transforms", edits.collect::<Field>())
 }

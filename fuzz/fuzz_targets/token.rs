@@ -4,7 +4,7 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use quittance_formats::{
-    grant::SignedGrant,
+    grant::Chain,
     keys::{KeySet, KeyStatus, PublishedKey},
 };
 
@@ -14,10 +14,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // The input serves as a token and as a token's content, which base64 would hide from the fuzzer.
     let tokens =
         [String::from_utf8_lossy(bytes), format!("qg1.{}", BASE64_URL_SAFE_NO_PAD.encode(bytes)).into()];
-    for signed in tokens.iter().flat_map(|token| SignedGrant::decode(token)) {
-        let issued = SignedGrant::decode(ISSUED).unwrap();
+    for signed in tokens.iter().flat_map(|token| Chain::decode(token)) {
+        let issued = Chain::decode(ISSUED).unwrap();
         let keys =
-            KeySet { keys: vec![PublishedKey { public_key: issued.issuer_key, status: KeyStatus::Active }] };
+            KeySet { keys: vec![PublishedKey { public_key: issued.root.issuer_key, status: KeyStatus::Active }] };
         assert_eq!(signed.verify(&keys).is_ok(), signed == issued);
     }
 });

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use quittance_formats::{
     HexError, Rail, State, Timestamp,
+    constraint::Constraint,
     keys::{KeySet, KeyStatus, PublishedKey},
 };
 
-use crate::{admission::v1::OperationState, common, signer};
+use crate::{
+    admission::{self, v1::OperationState},
+    common, signer,
+};
 
 pub fn timestamp(time: Timestamp) -> prost_types::Timestamp {
     let nanos = time.millis().rem_euclid(1000) * 1_000_000;
@@ -38,6 +42,13 @@ pub fn read_rail(number: i32) -> Result<Option<Rail>, prost::UnknownEnumValue> {
         common::v1::Rail::ReversibleHold => Some(Rail::ReversibleHold),
         common::v1::Rail::PrepaidFinal => Some(Rail::PrepaidFinal),
     })
+}
+
+impl From<&Constraint> for admission::v1::Constraint {
+    fn from(constraint: &Constraint) -> Self {
+        let (tag, value) = constraint.to_parts();
+        Self { r#type: tag.into(), value }
+    }
 }
 
 impl From<State> for OperationState {

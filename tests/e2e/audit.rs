@@ -53,7 +53,7 @@ async fn store_receipt(market: &Market, purchase: &Purchase, receipt: &str) {
 }
 
 /// Replaces a receipt with a changed one that the real key has signed, as a fault in admission would.
-async fn reissue(market: &Market, purchase: &Purchase, change: impl FnOnce(&mut Receipt)) {
+pub async fn reissue(market: &Market, purchase: &Purchase, change: impl FnOnce(&mut Receipt)) {
     let (_, mut receipt) = Receipt::verify(&purchase.ending().receipt, &market.keys().await).unwrap();
     change(&mut receipt);
     let document = Some(Document::Receipt(serde_json::to_string(&receipt).unwrap()));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use quittance_admission::domain::{
     Advance, Answer, Command, Effect, Event, Failure, Operation, PayloadKind, Reply, Row, Write, step,
 };
-use quittance_payments::domain::{self as ledger, Ending};
+use quittance_payments::domain::{self as ledger, Ending, RefundOrder};
 
 use crate::{
     faults::{Crash, Message, send},
@@ -26,9 +26,12 @@ pub async fn drive(
         let effect = step(&mut operation, event, world.now(Clock::Replica(replica)), &world.policy).unwrap();
         event = match effect {
             Effect::Commit(write) => {
-                let goes_on = matches!(write, Write::Progress { .. });
-                if !(commit(world, Advance { operation: operation.clone(), write }).await? && goes_on) {
-                    return Ok(());
+                let goes_on = !matches!(write, Write::Park { .. } | Write::End { .. } | Write::Note);
+                match commit(world, Advance { operation: operation.clone(), write }).await? {
+                    Answer::Advanced if goes_on => {}
+                    Answer::Amended(amended) => operation = *amended,
+                    Answer::Rejected(rejection) => panic!("a write was rejected: {rejection:?}"),
+                    _ => return Ok(()),
                 }
                 Event::Committed
             }
@@ -37,12 +40,12 @@ pub async fn drive(
     }
 }
 
-/// Whether the write was stored. Like the real driver, it asks until the database answers.
-async fn commit(world: &Rc<World>, advance: Advance) -> Result<bool, Crash> {
+/// Like the real driver, it asks until the database answers.
+async fn commit(world: &Rc<World>, advance: Advance) -> Result<Answer, Crash> {
     loop {
         let command = Command::Advance(advance.clone().into());
         if let Some(answer) = send(world, Message::Commit, move |it| services::commit(it, &command)).await? {
-            return Ok(matches!(answer, Answer::Advanced));
+            return Ok(answer);
         }
     }
 }
@@ -68,6 +71,12 @@ async fn perform(world: &Rc<World>, operation: &Operation, effect: Effect) -> Re
             let output =
                 world.records.borrow().admission.payloads[&(operation.id, PayloadKind::Output)].clone();
             send(world, Message::Check, move |it| services::check(it, &operation, &output, expected)).await
+        }
+        Effect::Refund(refund) => {
+            let order =
+                RefundOrder { id: operation.id, amount: refund.amount, funder: refund.funder.clone() };
+            let command = ledger::Command::Refund { key: (operation.key().0, refund.original), order };
+            send(world, Message::Refund, move |it| services::read_refund(services::post(it, &command))).await
         }
         Effect::Sign(receipt) => {
             send(world, Message::Sign, move |_| Event::Signed(receipt.clone().sign(&*KEY))).await
@@ -102,7 +111,7 @@ async fn give_up_on_stuck(world: Rc<World>) {
     }
 }
 
-fn take_over(world: &Rc<World>, replica: usize, event: &Event, is_wanted: impl Fn(&Row) -> bool) {
+pub fn take_over(world: &Rc<World>, replica: usize, event: &Event, is_wanted: impl Fn(&Row) -> bool) {
     for row in world.records.borrow().admission.operations.values().filter(|row| is_wanted(row)) {
         let (shared, operation, event) = (world.clone(), row.operation.clone(), event.clone());
         world.scheduler.spawn(async move {

@@ -16,6 +16,7 @@ pub enum Message {
     Check,
     Capture,
     Release,
+    Refund,
     Sign,
 }
 

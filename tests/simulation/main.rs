@@ -5,11 +5,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod contract;
+mod delegation;
 mod driver;
 mod faults;
 #[path = "../../services/payments/tests/ledger/rows.rs"]
 mod ledger_rows;
 mod market;
+mod people;
 mod promises;
 mod rows;
 mod scheduler;
@@ -22,6 +25,7 @@ use quittance_formats::State;
 use strum::IntoEnumIterator;
 
 use crate::{
+    contract::Feat,
     faults::{Fault, Message},
     world::{Tally, simulate},
 };
@@ -47,7 +51,7 @@ fn the_promises_hold_under_faults() {
 /// Without this, a change could quietly stop the simulation from reaching what it is for.
 #[test]
 fn every_fault_strikes_every_message_and_every_ending_is_reached() {
-    let tally: Tally = (0..100).map(|seed| simulate(seed, false)).sum();
+    let tally: Tally = (0..150).map(|seed| simulate(seed, false)).sum();
 
     for pair in Message::iter().flat_map(|message| Fault::iter().map(move |fault| (message, fault))) {
         assert!(tally.faults.contains_key(&pair), "never tried: {pair:?}");
@@ -58,8 +62,11 @@ fn every_fault_strikes_every_message_and_every_ending_is_reached() {
         State::NotAcceptedAfterDispatchCommit,
         State::OutcomeUnknownAfterDispatch,
         State::DeniedAfterDelivery,
+        State::EconomicMutationApplied,
+        State::EconomicMutationNotApplied,
     ]);
     assert_eq!(tally.endings.keys().copied().collect::<BTreeSet<_>>(), expected);
+    assert_eq!(Vec::from_iter(tally.feats.keys().copied()), Vec::from_iter(Feat::iter()));
     assert!(tally.fenced > 0, "two drivers never met on one operation");
 }
 

@@ -4,10 +4,14 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 use quittance_admission::domain::{
     Admit, Answer, Caps, Command, Denial, Event, Failure, GrantUse, Operation, Output, Protocol, Reply,
-    Request, Seller, Terms,
+    Request, Seller, SignedListing, Stage, Terms,
 };
 use quittance_formats::{
-    Digest, Id, OperationId, Rail, UserId, constraint::Constraint, json::Canonical, keys::Sign,
+    Digest, Hex, Id, OperationId, Rail, UserId,
+    constraint::{Constraint, Threshold},
+    finding::Listing,
+    json::Canonical,
+    keys::Sign,
 };
 use quittance_payments::domain::{self as ledger, Direction, Requested, TransferOrder};
 use quittance_runtime::working_set::Keyed;
@@ -20,8 +24,8 @@ use crate::{
 };
 
 const ORDERS: u32 = 12;
-const PAYERS: [&str; 2] = ["alice", "carol"];
-const PAYEE: &str = "bob";
+pub const PAYERS: [&str; 2] = ["alice", "carol"];
+pub const PAYEE: &str = "bob";
 const SELLERS: [(&str, bool); 2] = [("once", false), ("idempotent", true)];
 
 /// What a buyer was told: that its request is this operation.
@@ -35,35 +39,51 @@ pub fn open(world: &Rc<World>) {
         let key = (name("market"), name(account));
         services::post(world, &ledger::Command::CreateAccount { key, currency: name("USD") });
     }
-    PAYERS.into_iter().for_each(|payer| deposit(world, payer));
+    for payer in PAYERS {
+        transfer(world, Direction::Deposit, payer, "opening", world.roll(150..=900));
+    }
     SELLERS.into_iter().for_each(|(id, idempotent)| register(world, id, idempotent));
 
-    let grants = [grant(world, "first"), grant(world, "second")];
+    let (listing, key) = (listing(), KEY.public_key());
+    let signature = listing.sign(&*KEY);
+    let listing = SignedListing { tenant: name("market"), id: listing.id(), listing, key, signature };
+    world.records.borrow_mut().admission.listings.insert(listing.key(), listing.clone());
+
+    let mut grants = vec![grant(world, "lone", None), grant(world, "parent", None)];
+    let children = ["first child", "second child"].map(|label| grant(world, label, grants.last()));
+    grants.extend(children);
     for number in 0..ORDERS {
-        let request =
-            Arc::new(order(world, number, world.pick([None, None, Some(&grants[0]), Some(&grants[1])])));
+        let grant = world.happens(0.5).then(|| world.pick(&grants).clone());
+        let terms = if world.happens(0.2) { purchase_terms(world, &listing) } else { terms(world) };
+        let request = request(&format!("r{number}"), terms, grant, world);
+        let is_preflight = world.happens(if request.has_delivery_constraint() { 0.03 } else { 0.5 });
+        let stage = if is_preflight { Stage::Preflight(Hex([7; 16])) } else { Stage::Whole };
         for _copy in 0..world.roll(1..=2) {
-            world.waiting_buyers.update(|buyers| buyers + 1);
-            world.scheduler.spawn(buy(world.clone(), request.clone()));
+            buy(world, request.clone(), stage);
         }
     }
 }
 
-fn deposit(world: &World, payer: &str) {
+pub fn transfer(world: &World, direction: Direction, account: &str, request_id: &str, units: u32) {
     let order = TransferOrder {
-        id: Id::named(payer),
+        id: Id::named(format!("{account}/{request_id}")),
         tenant: name("market"),
-        account: name(payer),
+        account: name(account),
         currency: name("USD"),
-        direction: Direction::Deposit,
-        amount: world.roll(150..=900).into(),
-        requested: Requested { request_id: name("opening"), by: UserId::of_principal("backend") },
+        direction,
+        amount: units.into(),
+        requested: Requested { request_id: name(request_id), by: UserId::of_principal("backend") },
     };
     services::post(world, &ledger::Command::Transfer(order));
 }
 
 fn register(world: &World, id: &str, idempotent: bool) {
-    let seller = Seller {
+    let seller = seller(id, idempotent);
+    world.records.borrow_mut().admission.sellers.insert(seller.key(), seller.into());
+}
+
+pub fn seller(id: &str, idempotent: bool) -> Seller {
+    Seller {
         tenant: name("market"),
         id: name(id),
         url: name("http://seller.invalid"),
@@ -74,11 +94,11 @@ fn register(world: &World, id: &str, idempotent: bool) {
         idempotent,
         transforms: Vec::new(),
         max_concurrency: ORDERS,
-    };
-    world.records.borrow_mut().admission.sellers.insert(seller.key(), seller.into());
+        listing_key: Some(KEY.public_key()),
+    }
 }
 
-fn grant(world: &World, label: &str) -> GrantUse {
+fn grant(world: &World, label: &str, parent: Option<&GrantUse>) -> GrantUse {
     GrantUse {
         id: Digest::of(label),
         index: 0,
@@ -86,41 +106,83 @@ fn grant(world: &World, label: &str) -> GrantUse {
         caps: Caps { invocations: world.roll(1..=4), total: world.roll(100..=400).into() },
         expiry: world.now(Clock::AdmissionDatabase) + Duration::from_secs(world.roll(5..=60).into()),
         beside_downgrade: false,
+        ancestors: parent.into_iter().flat_map(GrantUse::links).collect(),
+        first_holder: None,
     }
 }
 
-fn order(world: &World, number: u32, grant: Option<&GrantUse>) -> Request {
+fn listing() -> Listing {
+    Listing {
+        seller: name(SELLERS[0].0),
+        tool: name("report"),
+        description: String::new(),
+        digest: promised_output().digest(),
+        price: 60.into(),
+        currency: name("USD"),
+        rail: Rail::ReversibleHold,
+    }
+}
+
+fn terms(world: &World) -> Terms {
     let rail = if world.happens(0.1) { Rail::PrepaidFinal } else { Rail::ReversibleHold };
     let is_constrained = world.happens(if rail == Rail::PrepaidFinal { 0.2 } else { 0.8 });
-    let constraint = is_constrained.then(|| Constraint::OutputDigestSha256(promised_output().digest()));
-    Request {
+    let digest = is_constrained.then(|| Constraint::OutputDigestSha256(promised_output().digest()));
+    let approval = Constraint::RequireApprovalAbove(Threshold { threshold_units: 60.into() });
+    Terms {
+        payer: name(world.pick(PAYERS)),
+        price: world.pick([0, 1, 60, 100, 100, 100]).into(),
+        currency: None,
+        rail,
+        constraints: digest.into_iter().chain(world.happens(0.3).then_some(approval)).collect(),
+    }
+}
+
+fn purchase_terms(world: &World, listing: &SignedListing) -> Terms {
+    let (price, rail) = (listing.listing.price, listing.listing.rail);
+    Terms { price, rail, constraints: listing.purchase_constraints(), ..terms(world) }
+}
+
+pub fn request(request_id: &str, terms: Terms, grant: Option<GrantUse>, world: &World) -> Arc<Request> {
+    let mut request = Request {
         tenant: name("market"),
-        request_id: name(&format!("r{number}")),
+        request_id: name(request_id),
         seller: name(world.pick(SELLERS).0),
         tool: name("report"),
         arguments: arguments().digest(),
-        terms: Terms {
-            payer: name(world.pick(PAYERS)),
-            price: world.pick([0, 1, 60, 100, 100, 100]).into(),
-            currency: None,
-            rail,
-            constraints: constraint.into_iter().collect(),
-        },
-        grant: grant.cloned(),
+        terms,
+        grant,
         max_price: None,
         must_prepay: false,
         requested_by: UserId::of_principal("backend"),
         is_limited: false,
+    };
+    if request.listing_id().is_some() {
+        request.seller = listing().seller;
     }
+    request.into()
+}
+
+pub fn buy(world: &Rc<World>, request: Arc<Request>, stage: Stage) {
+    let (lease, approval_timeout) = (world.policy.lease, Duration::from_secs(world.roll(1..=15).into()));
+    let (asked, arguments) = (request.clone(), arguments());
+    ask(world, asked, move |id| {
+        let (request, arguments) = (request.clone(), arguments.clone());
+        Command::Admit(Admit { id, request, arguments, stage, lease, approval_timeout })
+    });
+}
+
+/// Sends someone to have `request` admitted, by the `command` that gives it an id.
+pub fn ask(world: &Rc<World>, request: Arc<Request>, command: impl Fn(OperationId) -> Command + 'static) {
+    world.waiting_buyers.update(|buyers| buyers + 1);
+    world.scheduler.spawn(insist(world.clone(), request, command));
 }
 
 /// Repeats one request, to any replica, until it sees the ending.
-async fn buy(world: Rc<World>, request: Arc<Request>) {
+async fn insist(world: Rc<World>, request: Arc<Request>, command: impl Fn(OperationId) -> Command) {
     world.pause(0..=8_000).await;
     while world.is_running() {
-        let id = OperationId::named(format!("{}{}", world.roll(0..=u32::MAX), request.request_id));
-        let admit = Admit { id, request: request.clone(), arguments: arguments(), lease: world.policy.lease };
-        let command = Command::Admit(admit);
+        let command =
+            command(OperationId::named(format!("{}{}", world.roll(0..=u32::MAX), request.request_id)));
         let answer = send(&world, Message::Admit, move |world| services::commit(world, &command)).await;
         if let Ok(Some(Answer::Admitted(operation) | Answer::Replayed(operation))) = &answer {
             let sighting = Sighting { request: request.clone(), operation: Operation::clone(operation) };
@@ -163,9 +225,9 @@ pub fn promised_output() -> Canonical {
 }
 
 fn arguments() -> Canonical {
-    Canonical::of(&"a question")
+    Canonical::parse(format!(r#"{{"finding_id":"{}"}}"#, listing().finding_id())).unwrap()
 }
 
-fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
+pub fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()
 }

@@ -13,6 +13,7 @@ use quittance_payments::domain::{Balances, Hold, HoldState};
 use quittance_verification::domain::Outcome;
 
 use crate::{
+    contract::Contract,
     market::{Sighting, promised_output},
     services::{KEY, Records},
 };
@@ -24,6 +25,7 @@ pub struct Referee {
     outputs: BTreeMap<OperationId, Canonical>,
     receipts: BTreeMap<OperationId, Canonical>,
     entries_checked: usize,
+    contract: Contract,
 }
 
 /// One operation's records in every service.
@@ -40,7 +42,8 @@ impl Referee {
     pub fn check_step(&mut self, records: &mut Records) -> Result<()> {
         let changed = std::mem::take(&mut records.changed);
         for case in changed.iter().filter_map(|id| Case::of(records, id)) {
-            self.check_case(&case).with_context(|| format!("{:?}\n{:?}", case.operation, case.hold))?;
+            let checked = self.check_case(&case).and_then(|()| self.contract.check(case.operation, records));
+            checked.with_context(|| format!("{:?}\n{:?}", case.operation, case.hold))?;
         }
         if self.entries_checked != records.ledger.entries.len() {
             self.entries_checked = records.ledger.entries.len();
@@ -63,13 +66,16 @@ impl Referee {
 
         let spending = spending(records);
         for budget in records.admission.budgets.values() {
-            let (spent, counted) = (spending[&budget.grant], (budget.invocations, budget.total.units()));
+            let (spent, counted) = (
+                spending.get(&budget.grant).copied().unwrap_or_default(),
+                (budget.invocations, budget.total.units()),
+            );
             ensure!(
                 spent == counted,
                 "Promise 8: a grant spent {spent:?}, and its budget counts {counted:?}"
             );
         }
-        Ok(())
+        Contract::check_end(records)
     }
 
     fn check_case(&mut self, case: &Case) -> Result<()> {
@@ -127,7 +133,7 @@ impl<'a> Case<'a> {
     fn check_capture(&self) -> Result<()> {
         if self.operation.is_allowed() || (self.captured().is_some() && self.is_reversible()) {
             let output = self.output.context("Promise 1: paid for or allowed with no output stored")?;
-            if !self.operation.request.terms.constraints.is_empty() {
+            if self.operation.request.has_delivery_constraint() {
                 ensure!(
                     self.verdict == Some(Outcome::Verified),
                     "Promise 1: paid for or allowed with no passing run"
@@ -141,7 +147,7 @@ impl<'a> Case<'a> {
     fn check_dispatch(&self) -> Result<()> {
         let calls = self.seller_calls;
         ensure!(
-            calls <= 1 || self.operation.seller.idempotent,
+            calls <= 1 || self.operation.seller().is_some_and(|seller| seller.idempotent),
             "Promise 3: the seller was called {calls} times"
         );
         ensure!(
@@ -186,8 +192,11 @@ impl<'a> Case<'a> {
             charged == self.captured().unwrap_or_default(),
             "Promise 6: the receipt says {charged} was charged"
         );
+        let refunded = self.operation.ending().map_or(Amount::ZERO, |(_, money)| money.refunded());
+        let signed_refund = metadata.quittance.refund.map_or(Amount::ZERO, |refund| refund.amount);
+        ensure!(signed_refund == refunded, "Promise 6: the receipt says {signed_refund} was refunded");
         ensure!(
-            (decision == Decision::Allow) == self.operation.is_allowed(),
+            (decision == Decision::Allow) == (self.operation.is_allowed() || !refunded.is_zero()),
             "Promise 6: the receipt says {decision:?}"
         );
         ensure!(
@@ -223,23 +232,26 @@ fn check_ledger(records: &Records) -> Result<()> {
     Ok(())
 }
 
-/// The dispatches and the money that each grant has cost, by the ledger's count and not the budget's.
+/// The dispatches and the money that each grant and its descendants have cost, by the ledger's count and not the budget's.
 fn spending(records: &Records) -> BTreeMap<Digest, (u32, i64)> {
     let mut spending = BTreeMap::<_, (u32, i64)>::new();
     for operation in records.admission.operations.values().map(|row| &row.operation) {
-        let Some(grant) = &operation.request.grant else { continue };
         let captured = Case::of(records, &operation.id).and_then(|case| case.captured());
-        let (dispatches, money) = spending.entry(grant.id).or_default();
-        *dispatches += u32::from(operation.was_dispatched());
-        *money += captured.unwrap_or_default().units();
+        for ((_, grant), _) in operation.request.budgets() {
+            let (dispatches, money) = spending.entry(grant).or_default();
+            *dispatches += u32::from(operation.was_dispatched());
+            *money += captured.unwrap_or_default().units();
+        }
     }
     spending
 }
 
 fn check_caps(records: &Records) -> Result<()> {
     let spending = spending(records);
-    for grant in records.admission.operations.values().flat_map(|row| &row.operation.request.grant) {
-        let ((dispatches, money), caps) = (spending[&grant.id], grant.caps);
+    for ((_, grant), caps) in
+        records.admission.operations.values().flat_map(|row| row.operation.request.budgets())
+    {
+        let (dispatches, money) = spending[&grant];
         ensure!(dispatches <= caps.invocations, "Promise 8: {dispatches} dispatches under {caps:?}");
         ensure!(money <= caps.total.units(), "Promise 8: {money} spent under {caps:?}");
     }

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use quittance_admission::domain::{
-    Answer, Books, Budget, Command, Needs, PayloadKind, RequestKey, Row, Seller, SellerKey,
+    Answer, Books, Budget, Command, Needs, PayloadKind, Purchase, RequestKey, Row, Seller, SellerKey,
+    SignedListing,
 };
 use quittance_formats::{OperationId, Timestamp, json::Canonical};
 
@@ -14,9 +15,11 @@ pub struct Rows {
     pub operations: BTreeMap<OperationId, Row>,
     pub sellers: BTreeMap<SellerKey, Arc<Seller>>,
     pub budgets: Table<Budget>,
+    pub listings: Table<SignedListing>,
+    pub purchases: Table<Purchase>,
     pub payloads: BTreeMap<(OperationId, PayloadKind), Canonical>,
     pub receipts: BTreeMap<OperationId, Canonical>,
-    by_request: BTreeMap<RequestKey, OperationId>,
+    pub by_request: BTreeMap<RequestKey, OperationId>,
 }
 
 impl Rows {
@@ -31,7 +34,7 @@ impl Rows {
         self.receipts.len() < self.operations.len()
     }
 
-    fn load(&self, Needs { operations, budgets, requests, sellers }: Needs) -> Books {
+    fn load(&self, Needs { operations, budgets, requests, sellers, listings, purchases }: Needs) -> Books {
         let stored = |id| self.operations.get(&id).map(|row| &row.operation);
         let version = |(_, id)| Some((id, stored(id)?.version));
         let first = |key| Some((key, stored(*self.by_request.get(key)?)?));
@@ -44,12 +47,15 @@ impl Rows {
                 .collect(),
             sellers: sellers.into_iter().map(|key| (key.clone(), self.sellers[&key].clone())).collect(),
             budgets: load(&self.budgets, budgets.into_iter()),
+            listings: load(&self.listings, listings.into_iter()),
+            purchases: load(&self.purchases, purchases.into_iter()),
             ..Books::default()
         }
     }
 
-    fn save(&mut self, Books { budgets, changes, .. }: Books) {
+    fn save(&mut self, Books { budgets, purchases, changes, .. }: Books) {
         save(&mut self.budgets, &budgets);
+        save(&mut self.purchases, &purchases);
         for (id, row) in changes.operations {
             self.by_request.insert(row.operation.request.key(), id);
             self.operations.insert(id, row);

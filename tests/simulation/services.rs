@@ -7,7 +7,9 @@ use std::{
 };
 
 use ed25519_dalek::{Signer, SigningKey};
-use quittance_admission::domain::{Answer, Command, Event, Operation, Refusal, RunResult, Standing};
+use quittance_admission::domain::{
+    Answer, Command, Event, Operation, RefundRefusal, Refusal, RunResult, Standing,
+};
 use quittance_formats::{
     Digest, Hex, OperationId, Timestamp,
     json::Canonical,
@@ -37,9 +39,11 @@ pub struct Records {
 
 pub fn commit(world: &World, command: &Command) -> Answer {
     let mut records = world.records.borrow_mut();
-    records.changed.insert(match command {
-        Command::Admit(admit) => admit.id,
-        Command::Advance(advance) => advance.operation.id,
+    records.changed.extend(match command {
+        Command::Admit(admit) => Some(admit.id),
+        Command::AdmitRefund(admit) => Some(admit.id),
+        Command::Advance(advance) => Some(advance.operation.id),
+        Command::Revoke { .. } => None,
     });
     let answer = records.admission.commit(command, world.now(Clock::AdmissionDatabase));
     world.tally.borrow_mut().fenced += u64::from(matches!(answer, Answer::Fenced));
@@ -50,7 +54,7 @@ pub fn hold(operation: &Operation, lifetime: Duration) -> ledger::Command {
     let terms = &operation.request.terms;
     let terms = ledger::Terms {
         payer: terms.payer.clone(),
-        payee: operation.seller.payee.clone(),
+        payee: operation.payee().clone(),
         amount: terms.price,
         currency: operation.currency().clone(),
         rail: terms.rail,
@@ -61,6 +65,9 @@ pub fn hold(operation: &Operation, lifetime: Duration) -> ledger::Command {
 pub fn post(world: &World, command: &ledger::Command) -> ledger::Outcome {
     let mut records = world.records.borrow_mut();
     records.changed.extend(command.hold_key().map(|(_, id)| *id));
+    if let ledger::Command::Refund { order, .. } = command {
+        records.changed.insert(order.id);
+    }
     records.ledger.apply(command.clone(), world.now(Clock::PaymentsDatabase))
 }
 
@@ -81,6 +88,16 @@ pub fn read_standing(outcome: ledger::Outcome, report: fn(Standing) -> Event) ->
             ledger::Refusal::CurrencyMismatch => Refusal::CurrencyMismatch,
         }),
     })
+}
+
+pub fn read_refund(outcome: ledger::Outcome) -> Event {
+    let ledger::Outcome::Refund(result) = outcome else { return Event::Contradicted(format!("{outcome:?}")) };
+    Event::Refunded(result.map_err(|refusal| match refusal {
+        ledger::RefundRefusal::ExceedsCapture => RefundRefusal::ExceedsCharge,
+        ledger::RefundRefusal::InsufficientFunds => RefundRefusal::InsufficientFunds,
+        ledger::RefundRefusal::UnknownFunder => RefundRefusal::UnknownFunder,
+        ledger::RefundRefusal::TooMany => RefundRefusal::TooMany,
+    }))
 }
 
 /// The first check of an operation stands. Now and then it hashes bytes that were damaged on the way.

@@ -15,9 +15,10 @@ use quittance_formats::{State, Timestamp};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use crate::{
+    contract::Feat,
     driver,
     faults::{self, Fault, Message},
-    market,
+    market, people,
     promises::Referee,
     scheduler::Scheduler,
     services::Records,
@@ -57,6 +58,7 @@ pub fn simulate(seed: u64, is_narrated: bool) -> Tally {
     let world = Rc::new(World::new(seed, is_narrated));
     let _hint = ReplayHint(seed);
     market::open(&world);
+    people::arrive(&world);
     driver::start_upkeep(&world);
     world.scheduler.spawn(faults::disturb_clocks(world.clone()));
 
@@ -71,6 +73,7 @@ pub fn simulate(seed: u64, is_narrated: bool) -> Tally {
     let mut tally = world.tally.take();
     for row in records.admission.operations.values() {
         *tally.endings.entry(row.operation.state()).or_default() += 1;
+        Feat::of(&row.operation).for_each(|feat| *tally.feats.entry(feat).or_default() += 1);
     }
     tally
 }
@@ -83,6 +86,7 @@ impl World {
             policy: Policy {
                 lease: Duration::from_millis(chance.random_range(200..=3_000)),
                 hold_margin: Duration::from_secs(chance.random_range(2..=60)),
+                nonce_lifetime: Duration::from_secs(chance.random_range(1..=10)),
                 stuck_after_failures: chance.random_range(1..=3),
             },
             fault_rate: chance.random_range(0.02..0.4),
@@ -153,6 +157,7 @@ pub struct Tally {
     pub fenced: u64,
     pub faults: BTreeMap<(Message, Fault), u64>,
     pub endings: BTreeMap<State, u64>,
+    pub feats: BTreeMap<Feat, u64>,
 }
 
 impl Sum for Tally {
@@ -165,6 +170,7 @@ impl Sum for Tally {
             total.fenced += tally.fenced;
             merge(&mut total.faults, tally.faults);
             merge(&mut total.endings, tally.endings);
+            merge(&mut total.feats, tally.feats);
             total
         })
     }
@@ -172,9 +178,10 @@ impl Sum for Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { steps, fenced, faults, endings } = self;
+        let Self { steps, fenced, faults, endings, feats } = self;
         let (operations, faults): (u64, u64) = (endings.values().sum(), faults.values().sum());
         write!(f, "{operations} operations, {steps} steps, {faults} faults, {fenced} writes fenced")?;
-        endings.iter().try_for_each(|(state, count)| write!(f, "\n{count:>10} {state}"))
+        endings.iter().try_for_each(|(state, count)| write!(f, "\n{count:>10} {state}"))?;
+        feats.iter().try_for_each(|(feat, count)| write!(f, "\n{count:>10} {feat:?}"))
     }
 }

@@ -62,11 +62,7 @@ impl Case {
     /// Reads the hold and the run between two readings that find the operation in one state, so that
     /// all three describe that state. An operation only moves forward, and so this ends.
     pub async fn read_at_rest(client: &Client, id: OperationId) -> anyhow::Result<Self> {
-        let read_operation = async || {
-            let answer =
-                client.admission().get_operation(GetOperationRequest { operation_id: id.to_string() }).await;
-            anyhow::Ok(if_found(answer)?.and_then(|found| found.operation))
-        };
+        let read_operation = async || operation(client, &id.to_string()).await;
         let run_id: RunId = id.derive();
         let mut before = read_operation().await?;
         loop {
@@ -84,7 +80,12 @@ impl Case {
     }
 }
 
-fn if_found<T>(answer: Result<Response<T>, Status>) -> Result<Option<T>, Status> {
+pub async fn operation(client: &Client, id: &str) -> Result<Option<Operation>, Status> {
+    let answer = client.admission().get_operation(GetOperationRequest { operation_id: id.into() }).await;
+    Ok(if_found(answer)?.and_then(|found| found.operation))
+}
+
+pub fn if_found<T>(answer: Result<Response<T>, Status>) -> Result<Option<T>, Status> {
     match answer {
         Err(status) if status.code() == Code::NotFound => Ok(None),
         answer => answer.map(|response| Some(response.into_inner())),

@@ -1,9 +1,10 @@
 //! `audit`: the promises, checked across the services while they run.
 //!
 //! Payments checks its own ledger. Then operations, holds and runs are read side by side, and each
-//! call's three records are compared.
+//! call's three records are compared. Refunds, grants and recoveries tie several operations together.
 
 mod case;
+mod links;
 mod report;
 mod rules;
 
@@ -13,6 +14,7 @@ use anyhow::Context as _;
 use case::Case;
 use clap::Args;
 use futures::{StreamExt, TryStreamExt, stream};
+use links::Links;
 use quittance_formats::{OperationId, keys::KeySet};
 use quittance_proto::payments::v1::AuditLedgerRequest;
 use report::{Finding, Report};
@@ -62,18 +64,22 @@ async fn check_calls(client: &Client, report: &mut Report) -> anyhow::Result<()>
     let screened =
         case::all(client).try_chunks(CASES_PER_TASK).map_err(|cut_short| cut_short.1).map_ok(|cases| {
             let keys = keys.clone();
-            let task = tokio::task::spawn_blocking(move || screen(&cases, &keys));
+            let task = tokio::task::spawn_blocking(move || (screen(&cases, &keys), cases));
             async { anyhow::Ok(task.await?) }
         });
     let mut screened = pin!(screened.try_buffered(threads));
-    while let Some((operations, suspects)) = screened.try_next().await? {
+    let mut links = Links::default();
+    while let Some(((operations, suspects), cases)) = screened.try_next().await? {
+        for case in &cases {
+            links.follow(client, case, &keys).await?.iter().try_for_each(|finding| report.add(finding))?;
+        }
         let mut confirmed = stream::iter(suspects).map(|id| confirm(client, id)).buffered(REREADS_IN_FLIGHT);
         while let Some(findings) = confirmed.try_next().await? {
             findings.iter().try_for_each(|finding| report.add(finding))?;
         }
         report.count(|checked| checked.operations += operations);
     }
-    Ok(())
+    links.finish(client).await?.iter().try_for_each(|finding| report.add(finding))
 }
 
 /// Counts the operations, and picks out the cases that look wrong. The three lists are read at

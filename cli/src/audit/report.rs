@@ -4,7 +4,6 @@ use std::fmt;
 
 use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressFinish};
-use quittance_formats::OperationId;
 use quittance_proto::payments::v1::LedgerFault;
 use serde::Serialize;
 
@@ -13,7 +12,7 @@ use crate::output::{Output, note};
 
 #[derive(Serialize)]
 pub struct Finding {
-    /// An operation's id, or an account's name.
+    /// An operation's id, a grant's id, or an account's name.
     subject: String,
     reason: String,
     message: String,
@@ -22,9 +21,9 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn on(operation: OperationId, breach: &Breach) -> Self {
+    pub fn on(subject: impl ToString, breach: &Breach) -> Self {
         Self {
-            subject: operation.to_string(),
+            subject: subject.to_string(),
             reason: <&str>::from(breach).into(),
             message: breach.to_string(),
             failure: !matches!(breach, Breach::GivenUp(_)),

@@ -1,8 +1,9 @@
 //! What must be true of one call's operation, receipt, hold and run. Nothing here does I/O.
 
 use quittance_formats::{
+    State,
     keys::KeySet,
-    receipt::{Decision, Receipt, ReceiptError, Settlement},
+    receipt::{Comparison, Decision, Receipt, ReceiptError, Settlement},
 };
 use quittance_proto::{
     admission::v1::{self as admission, Ending, Operation, OperationState},
@@ -46,6 +47,30 @@ pub enum Breach {
     RunMissing,
     #[error("its run does not have the result and the output that its receipt rests on")]
     RunDiffers,
+    #[error("its history has a change of state that is not legal")]
+    IllegalHistory,
+    #[error("the seller was called without the approval of someone other than the requester")]
+    DispatchWithoutApproval,
+    #[error("its receipt reveals a finding that did not meet its digest")]
+    RevealUnchecked,
+    #[error("it is a recovery, but it has a price or a hold")]
+    RecoveryNotFree,
+    #[error("it recovers a finding that its payer has no paid reveal of")]
+    RecoveryWithoutPurchase,
+    #[error("it was recovered {delivered} times, but its purchase counts {counted}")]
+    RecoveriesUncounted { delivered: i64, counted: i64 },
+    #[error("its receipt says that {signed} was refunded, but the ledger has {ledger}, or another funder")]
+    RefundDiffers { signed: i64, ledger: i64 },
+    #[error("its receipt names another receipt than the refunded call has")]
+    OriginalDiffers,
+    #[error("the ledger has refunded {0} of it, but admission has no such refund")]
+    RefundWithoutOperation(i64),
+    #[error("the grant's {dispatches} dispatches and {charged} charged are over its caps")]
+    GrantOverspent { dispatches: i64, charged: i64 },
+    #[error("the grant's {dispatches} dispatches and {charged} charged are more than its budget counts")]
+    BudgetUncounted { dispatches: i64, charged: i64 },
+    #[error("the grant admitted a call after it was revoked")]
+    UsedAfterRevocation,
     /// Worth a person's notice, but no broken promise.
     #[error("an operator gave up on it; it was charged {0}, as its receipt says")]
     GivenUp(i64),
@@ -85,10 +110,16 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
     };
     let mut breaches =
         Vec::from_iter(hold.and_then(|hold| hold_difference(operation, hold)).map(Breach::HoldDiffers));
+    breaches.extend(procedure(operation));
     match operation.ending.as_ref().map(|ending| (ending, Receipt::verify(&ending.receipt, keys))) {
         None => breaches.extend(open(operation, hold).into_iter().chain(causality(operation, money, run))),
         Some((_, Err(error))) => breaches.push(Breach::ReceiptInvalid(error)),
+        // The money of a refund is with the hold of its call, and is checked among the links.
+        Some((ending, Ok((_, receipt)))) if operation.refund.is_some() => {
+            breaches.extend(receipt_difference(operation, ending, &receipt).map(Breach::ReceiptDiffers));
+        }
         Some((ending, Ok((_, receipt)))) => {
+            breaches.extend(finding(&receipt, money));
             breaches.extend(receipt_difference(operation, ending, &receipt).map(Breach::ReceiptDiffers));
             breaches.extend(against_ledger(&receipt, money));
             if !matches!(&receipt.decision, Decision::Incomplete { reason } if reason.starts_with("an operator gave up"))
@@ -104,6 +135,30 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
         }
     }
     breaches
+}
+
+fn procedure(operation: &Operation) -> Option<Breach> {
+    let history = operation.history.iter().filter_map(|change| change.state().known());
+    if !State::is_legal_history(history) {
+        return Some(Breach::IllegalHistory);
+    }
+    let needed_approval = [OperationState::ApprovalRequired, OperationState::DispatchCommitted]
+        .into_iter()
+        .all(|state| has_passed(operation, state));
+    let approval = operation.approval.as_ref().filter(|it| it.approved && it.user != operation.requested_by);
+    (needed_approval && approval.is_none()).then_some(Breach::DispatchWithoutApproval)
+}
+
+fn finding(receipt: &Receipt, money: Money) -> Option<Breach> {
+    let metadata = &receipt.metadata;
+    if metadata.finding_recovery.is_some() && (money != Money::Unheard || !metadata.quittance.price.is_zero())
+    {
+        return Some(Breach::RecoveryNotFree);
+    }
+    let claimed = metadata.finding_delivery.as_ref()?.digest_check;
+    let agrees = metadata.delivery_contract.as_ref().is_some_and(|contract| contract.result == claimed);
+    let is_earned = claimed == Comparison::Matched || receipt.decision != Decision::Allow;
+    (!agrees || !is_earned).then_some(Breach::RevealUnchecked)
 }
 
 fn open(operation: &Operation, hold: Option<&Hold>) -> Option<Breach> {
@@ -194,6 +249,13 @@ fn receipt_difference(operation: &Operation, ending: &Ending, receipt: &Receipt)
         Decision::Deny { .. } => admission::Decision::Deny,
         Decision::Incomplete { .. } => admission::Decision::Incomplete,
     };
+    let signed_chain =
+        particulars.delegated_from.iter().map(ToString::to_string).chain([receipt.capability_id.clone()]);
+    let chain = operation.grants.iter().map(|grant| grant.grant_id.clone());
+    let approver = operation.approval.as_ref().filter(|it| it.approved).map(|it| it.user.as_str());
+    let signed_refund =
+        particulars.refund.as_ref().map(|it| (it.original_operation_id.to_string(), it.amount.units()));
+    let refund = operation.refund.as_ref().map(|it| (it.original_operation_id.clone(), it.refunded));
     first_difference([
         ("operation_id", particulars.operation_id.to_string() == operation.operation_id),
         ("state", operation.state().known() == Some(particulars.state)),
@@ -204,6 +266,9 @@ fn receipt_difference(operation: &Operation, ending: &Ending, receipt: &Receipt)
         ("price", particulars.price.units() == operation.price),
         ("currency", financial.currency.as_str() == operation.currency),
         ("rail", Rail::from(particulars.rail) == operation.rail()),
+        ("capability_id", operation.grants.is_empty() || signed_chain.eq(chain)),
+        ("approved_by", particulars.approved_by.as_ref().map(|user| user.as_str()) == approver),
+        ("refund", signed_refund == refund),
     ])
 }
 
@@ -211,7 +276,7 @@ fn first_difference(fields: impl IntoIterator<Item = (&'static str, bool)>) -> O
     fields.into_iter().find_map(|(field, is_same)| (!is_same).then_some(field))
 }
 
-fn has_passed(operation: &Operation, state: OperationState) -> bool {
+pub fn has_passed(operation: &Operation, state: OperationState) -> bool {
     operation.history.iter().any(|change| change.state() == state)
 }
 

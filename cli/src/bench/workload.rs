@@ -4,7 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use quittance_formats::{Hex, receipt::Receipt};
+use quittance_formats::{
+    Digest, Hex,
+    grant::{self, Chain, Grant, Holder, Intent},
+    keys::Sign,
+    receipt::Receipt,
+};
 use quittance_proto::{
     admission::v1::{
         Decision, InvokeRequest, InvokeResponse, IssueGrantRequest, OperationState, Protocol, Seller, Terms,
@@ -12,6 +17,7 @@ use quittance_proto::{
     convert,
     payments::v1::ListAccountsRequest,
 };
+use quittance_signer::keyring::SigningKey;
 
 use super::{
     goods,
@@ -49,6 +55,9 @@ pub struct Shape {
     /// Call with grants, two for each payer, not with inline terms
     #[arg(long)]
     grants: bool,
+    /// Like --grants, but each is bound to a key and delegated this many times, and each call is signed
+    #[arg(long, value_name = "DEPTH", value_parser = clap::value_parser!(u8).range(..=i64::from(grant::MOST_DEPTH)))]
+    delegations: Option<u8>,
 }
 
 pub struct Workload {
@@ -58,8 +67,15 @@ pub struct Workload {
     /// Keeps this run's request ids apart from those of earlier runs on the same store.
     run: Hex<4>,
     /// For each payer, a token that expects the wrong digest and one that expects the right one.
-    grants: Vec<[String; 2]>,
+    grants: Vec<[Token; 2]>,
+    /// The key that every grant is bound to, and how often each is delegated.
+    holder: Option<(SigningKey, u8)>,
     opening: Books,
+}
+
+struct Token {
+    text: String,
+    grant_id: Digest,
 }
 
 #[derive(Clone, Copy)]
@@ -97,9 +113,10 @@ impl Workload {
         .await?;
 
         let opening = Books::read(&client).await?;
+        let holder = Some(SigningKey::from_seed(Hex(rand::random()))?).zip(shape.delegations);
         let mut workload =
-            Self { client, shop, payers, run: Hex(rand::random()), grants: Vec::new(), opening };
-        if shape.grants {
+            Self { client, shop, payers, run: Hex(rand::random()), grants: Vec::new(), holder, opening };
+        if shape.grants || shape.delegations.is_some() {
             let both =
                 async |payer| Ok([workload.issue(payer, false).await?, workload.issue(payer, true).await?]);
             workload.grants = for_each(0..payers, both).await?;
@@ -132,31 +149,56 @@ impl Workload {
         terms::inline(format!("{PAYER}{}", call.payer), PRICE, Some(expected.digest))
     }
 
-    async fn issue(&self, payer: usize, matches: bool) -> anyhow::Result<String> {
+    async fn issue(&self, payer: usize, matches: bool) -> anyhow::Result<Token> {
         let call = self.granted_call(payer, matches);
         let request = IssueGrantRequest {
             request_id: self.run.to_string(),
             seller: format!("{SELLER}{}", call.seller),
-            tool: TOOL.into(),
+            tools: vec![TOOL.into()],
+            holder_key: self.holder.as_ref().map(|(key, _)| key.public_key().to_string()).unwrap_or_default(),
+            max_depth: self.holder.as_ref().map_or(0, |(_, depth)| (*depth).into()),
             terms: Some(self.terms(call)),
             max_invocations: i32::MAX,
             max_total: None,
             expire_time: Some(convert::timestamp(quittance_runtime::now() + Duration::from_hours(24))),
         };
-        Ok(self.client.admission().issue_grant(request).await?.into_inner().token)
+        let mut chain =
+            Chain::decode(&self.client.admission().issue_grant(request).await?.into_inner().token)?;
+        if let Some((key, depth)) = &self.holder {
+            for max_depth in (0..*depth).rev() {
+                let holder = Some(Holder { key: key.public_key(), max_depth });
+                chain = Chain::decode(&chain.delegate(Grant { holder, ..chain.leaf().clone() }, key)?)?;
+            }
+        }
+        Ok(Token { text: chain.to_string(), grant_id: chain.leaf().id() })
+    }
+
+    fn prove(&self, request: &InvokeRequest, token: &Token) -> Option<String> {
+        let (key, _) = self.holder.as_ref()?;
+        let call = grant::Call {
+            // The arguments are written in canonical form.
+            arguments_sha256: Digest::of(&request.arguments),
+            grant_id: token.grant_id,
+            max_price: None,
+            must_prepay: false,
+            request_id: &request.request_id.parse().ok()?,
+            tool: &request.tool.parse().ok()?,
+        };
+        Some(Intent::Invoke(call).sign(key).to_string())
     }
 
     pub async fn invoke(&self, call: Call) -> Result<InvokeResponse, tonic::Status> {
-        let grant = self.grants.get(call.payer).map(|tokens| tokens[usize::from(call.matches)].clone());
-        let request = InvokeRequest {
+        let grant = self.grants.get(call.payer).map(|tokens| &tokens[usize::from(call.matches)]);
+        let mut request = InvokeRequest {
             request_id: format!("{}-{}", self.run, call.number),
             seller: format!("{SELLER}{}", call.seller),
             tool: TOOL.into(),
             arguments: format!(r#"{{"item":{}}}"#, call.item),
             terms: grant.is_none().then(|| self.terms(call)),
-            grants: grant.into_iter().collect(),
+            grants: grant.iter().map(|token| token.text.clone()).collect(),
             ..InvokeRequest::default()
         };
+        request.holder_proof = grant.and_then(|token| self.prove(&request, token)).unwrap_or_default();
         Ok(self.client.admission().invoke(request).await?.into_inner())
     }
 

@@ -93,7 +93,7 @@ fn first_principals(settings: &Settings) -> anyhow::Result<PrincipalsFile> {
     let owner = Principal {
         name: "owner".into(),
         tenant: Some("default".parse()?),
-        roles: vec![Role::Backend, Role::Operator, Role::Author, Role::Participant],
+        roles: vec![Role::Backend, Role::Operator, Role::Approver, Role::Author, Role::Participant],
         token_sha256: hash_in(settings.client_token_file())?,
     };
     Ok(PrincipalsFile { principals: vec![admission, owner] })

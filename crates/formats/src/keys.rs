@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Hex;
+use crate::{Hex, json::Canonical};
 
 pub type PublicKey = Hex<32>;
 pub type Signature = Hex<64>;
@@ -54,8 +54,19 @@ impl KeySet {
         if !self.contains(key) {
             return Err(SignatureError::UntrustedKey(key));
         }
-        ed25519_dalek::VerifyingKey::from_bytes(&key.0)
-            .and_then(|key| key.verify_strict(message, &ed25519_dalek::Signature::from_bytes(&signature.0)))
-            .map_err(|_| SignatureError::Mismatch)
+        verify(key, message, signature)
     }
+}
+
+/// Checks that `key` signed `message`. Whether to trust the key is the caller's concern.
+pub(crate) fn verify(key: PublicKey, message: &[u8], signature: Signature) -> Result<(), SignatureError> {
+    ed25519_dalek::VerifyingKey::from_bytes(&key.0)
+        .and_then(|key| key.verify_strict(message, &ed25519_dalek::Signature::from_bytes(&signature.0)))
+        .map_err(|_| SignatureError::Mismatch)
+}
+
+/// Each kind of document has its own `context`, and a receipt's signed bytes start with `{`. So no
+/// signature serves for two kinds.
+pub(crate) fn signed_bytes(context: &[u8], document: &impl Serialize) -> Vec<u8> {
+    [context, Canonical::of(document).as_bytes()].concat()
 }

@@ -1,6 +1,7 @@
 //! Quittance's formats: canonical JSON, digests, money, grants and receipts. Nothing here does I/O.
 
 pub mod constraint;
+pub mod finding;
 pub mod grant;
 pub mod json;
 pub mod keys;
@@ -20,3 +21,8 @@ pub use money::{Amount, AmountError, Rail};
 pub use name::{AccountId, Currency, NameError, RequestId, SellerId, Tenant, ToolName, UserId};
 pub use state::State;
 pub use time::Timestamp;
+
+/// Reads a table of rules: the value in the first row whose condition holds.
+pub fn first_that_applies<T>(rules: impl IntoIterator<Item = (bool, T)>) -> Option<T> {
+    rules.into_iter().find_map(|(applies, value)| applies.then_some(value))
+}

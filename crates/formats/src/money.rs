@@ -90,6 +90,6 @@ impl fmt::Display for Amount {
 pub enum Rail {
     /// Authorize, then capture or release.
     ReversibleHold,
-    /// The money moves when it is authorized, and never comes back.
+    /// The money moves when it is authorized, and is never released.
     PrepaidFinal,
 }

@@ -1,4 +1,4 @@
-//! The 18 states of an operation, as the delivery contract names them.
+//! The 18 states of an operation, as the delivery contract names them, and the moves between them.
 
 use serde::{Deserialize, Serialize};
 
@@ -48,16 +48,44 @@ impl State {
         self as u8
     }
 
+    /// The one table of legal transitions. Admission stores no history that strays from it.
+    pub fn successors(self) -> &'static [Self] {
+        use State::*;
+
+        match self {
+            Prepared => &[
+                BrokerAttemptRegistered,
+                CompensatedBeforeDispatch,
+                MutationReady,
+                EconomicMutationNotApplied,
+            ],
+            BrokerAttemptRegistered => &[BudgetAuthorized, ApprovalRequired, CompensatedBeforeDispatch],
+            ApprovalRequired => &[BudgetAuthorized, CompensatedBeforeDispatch],
+            BudgetAuthorized => &[ReadyToDispatch, ApprovalReserved, CompensatedBeforeDispatch],
+            ApprovalReserved => &[ReadyToDispatch, CompensatedBeforeDispatch],
+            ReadyToDispatch => &[CapturePending, CompensatedBeforeDispatch],
+            CapturePending => &[DispatchCommitted, CompensatedBeforeDispatch],
+            DispatchCommitted => &[Finalizing, NotAcceptedAfterDispatchCommit, OutcomeUnknownAfterDispatch],
+            Finalizing => &[Completed, DeniedAfterDelivery, OutcomeUnknownAfterDispatch],
+            MutationReady => &[MutationSubmitted, EconomicMutationNotApplied],
+            MutationSubmitted => &[EconomicMutationApplied, EconomicMutationNotApplied],
+            Completed
+            | CompensatedBeforeDispatch
+            | NotAcceptedAfterDispatchCommit
+            | OutcomeUnknownAfterDispatch
+            | DeniedAfterDelivery
+            | EconomicMutationApplied
+            | EconomicMutationNotApplied => &[],
+        }
+    }
+
     pub fn is_terminal(self) -> bool {
-        matches!(
-            self,
-            Self::Completed
-                | Self::CompensatedBeforeDispatch
-                | Self::NotAcceptedAfterDispatchCommit
-                | Self::OutcomeUnknownAfterDispatch
-                | Self::DeniedAfterDelivery
-                | Self::EconomicMutationApplied
-                | Self::EconomicMutationNotApplied
-        )
+        self.successors().is_empty()
+    }
+
+    /// Whether `history` starts where every operation does, and makes only legal moves.
+    pub fn is_legal_history(history: impl IntoIterator<Item = Self>) -> bool {
+        let mut legal: &[Self] = &[Self::Prepared];
+        history.into_iter().all(|state| std::mem::replace(&mut legal, state.successors()).contains(&state))
     }
 }

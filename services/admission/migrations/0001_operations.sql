@@ -19,6 +19,22 @@ CREATE TABLE budgets (
     PRIMARY KEY (tenant, grant_id)
 ) CLUSTERED;
 
+CREATE TABLE listings (
+    tenant NAME NOT NULL,
+    id NAME NOT NULL,
+    seller NAME NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX listings_by_seller ON listings (tenant, seller, id);
+
+CREATE TABLE purchases (
+    tenant NAME NOT NULL,
+    id NAME NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, id)
+) CLUSTERED;
+
 CREATE TABLE operations (
     tenant NAME NOT NULL,
     id NAME NOT NULL,

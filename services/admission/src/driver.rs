@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use quittance_formats::{Digest, Timestamp, json::Canonical};
 use quittance_runtime::{db::DbError, now};
+use tokio::sync::oneshot;
 
 use crate::{
     Admission,
     dispatch::{Attempt, Meter},
-    domain::{Advance, Answer, Command, Effect, Event, Operation, PayloadKind, Phase, Write, step},
+    domain::{Advance, Answer, Command, Effect, Event, Operation, PayloadKind, Phase, Seller, Write, step},
     gate::Ticket,
     store::Stored,
     timeline::Timeline,
@@ -21,6 +22,8 @@ pub struct Driver<'a> {
     operation: Operation,
     ticket: Ticket,
     meter: Arc<Meter>,
+    /// Told when this driver's first write is durable.
+    acknowledge: Option<oneshot::Sender<()>>,
     /// What a live call has in hand, so that it reads nothing back.
     arguments: Option<Canonical>,
     output: Option<Canonical>,
@@ -42,6 +45,7 @@ impl<'a> Driver<'a> {
             operation,
             ticket,
             meter,
+            acknowledge: None,
             arguments: None,
             output: None,
             timeline: Timeline::default(),
@@ -50,12 +54,16 @@ impl<'a> Driver<'a> {
 
     /// Takes over an operation that was read from the store.
     pub fn resume(admission: &'a Admission, operation: Operation) -> Self {
-        let ticket = admission.gate.reenter(&operation.seller);
+        let ticket = admission.gate.reenter(operation.seller());
         Self::new(admission, operation, ticket)
     }
 
     pub fn live(self, arguments: Canonical, timeline: Timeline) -> Self {
         Self { arguments: Some(arguments), timeline, ..self }
+    }
+
+    pub fn acknowledging(self, acknowledge: oneshot::Sender<()>) -> Self {
+        Self { acknowledge: Some(acknowledge), ..self }
     }
 
     /// Drives until the operation ends or parks. Returns nothing if it was taken over, or cannot be stored.
@@ -73,8 +81,10 @@ impl<'a> Driver<'a> {
             let happened = match effect {
                 Effect::Commit(write) => {
                     self.commit(&write).await?;
+                    self.acknowledge.take().map(|tell| tell.send(()));
                     match write {
                         Write::Progress { output, .. } => self.output = output.or(self.output),
+                        Write::Authorize { .. } | Write::Guarded { .. } => {}
                         Write::Park { .. } | Write::Note => return Some(self.stop(None)),
                         Write::End { receipt } => return Some(self.stop(Some(receipt))),
                     }
@@ -83,12 +93,17 @@ impl<'a> Driver<'a> {
                 Effect::Hold { lifetime } => {
                     peers.payments.hold(operation, lifetime, trace).await.map(Event::Held)
                 }
-                Effect::Call { deadline } => Ok(self.call(deadline).await.unwrap_or_else(|failed| failed)),
+                Effect::Call { seller, deadline } => {
+                    Ok(self.call(seller, deadline).await.unwrap_or_else(|failed| failed))
+                }
                 Effect::Check { expected } => Ok(self.check(expected).await.unwrap_or_else(|failed| failed)),
                 Effect::Capture(cost) => {
                     peers.payments.settle(operation, Some(cost), trace).await.map(Event::Settled)
                 }
                 Effect::Release => peers.payments.settle(operation, None, trace).await.map(Event::Settled),
+                Effect::Refund(refund) => {
+                    peers.payments.refund(operation, &refund, trace).await.map(Event::Refunded)
+                }
                 Effect::Sign(receipt) => peers.signer.sign_receipt(&receipt, trace).await.map(Event::Signed),
             };
             event = happened.unwrap_or_else(Event::from);
@@ -96,12 +111,21 @@ impl<'a> Driver<'a> {
     }
 
     /// Outlasts a database that is away, since what is in hand may be a seller's only answer.
-    async fn commit(&self, write: &Write) -> Option<()> {
+    async fn commit(&mut self, write: &Write) -> Option<()> {
         let operation = &self.operation;
         loop {
             let advance = Advance { operation: operation.clone(), write: write.clone() };
             match self.admission.store.commit(Command::Advance(advance.into())).await {
-                Ok(answer) => return matches!(answer, Answer::Advanced).then_some(()),
+                Ok(Answer::Advanced) => return Some(()),
+                Ok(Answer::Amended(amended)) => {
+                    self.operation = *amended;
+                    return Some(());
+                }
+                Ok(Answer::Rejected(rejection)) => {
+                    tracing::error!(operation = %operation.id, ?rejection);
+                    return None;
+                }
+                Ok(_) => return None,
                 Err(error @ DbError::Rejected(_)) => {
                     tracing::error!(operation = %operation.id, trace_id = self.timeline.trace_id(), %error);
                     return None;
@@ -111,15 +135,21 @@ impl<'a> Driver<'a> {
         }
     }
 
-    async fn call(&mut self, deadline: Timestamp) -> Result<Event, Event> {
+    async fn call(&mut self, seller: Arc<Seller>, deadline: Timestamp) -> Result<Event, Event> {
         let arguments = match self.arguments.take() {
             Some(arguments) => arguments,
             None => self.load(PayloadKind::Arguments).await?,
         };
         let (operation, traceparent, meter) =
             (&self.operation, self.timeline.traceparent(), self.meter.clone());
-        let call =
-            self.admission.dispatcher.call(Attempt { operation, arguments, deadline, traceparent, meter });
+        let call = self.admission.dispatcher.call(Attempt {
+            operation,
+            seller,
+            arguments,
+            deadline,
+            traceparent,
+            meter,
+        });
         let call = self.admission.out_of_time.run_until_cancelled(call);
         let reply = self.admission.gate.idle(&mut self.ticket, call).await;
         self.meter.finish();

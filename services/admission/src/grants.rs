@@ -4,22 +4,24 @@ use std::{sync::Arc, time::Duration};
 
 use moka::sync::Cache;
 use quittance_formats::{
-    Digest,
-    grant::{SignedGrant, TokenError},
+    grant::{Chain, TokenError},
     keys::{KeySet, PublicKey},
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::peers::{Clients, PeerError};
+use crate::{
+    domain::GrantUse,
+    peers::{Clients, PeerError},
+};
 
 const CACHED_TOKEN_BYTES: u64 = 32 << 20;
 /// Tokens under made-up keys cannot make us ask the signer more often than this.
 const KEY_REFRESH_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A grant whose signature has been checked.
+/// A token whose links have all been checked.
 pub struct Verified {
-    pub id: Digest,
-    pub signed: SignedGrant,
+    pub chain: Chain,
+    pub usage: GrantUse,
 }
 
 pub enum VerifyError {
@@ -28,7 +30,7 @@ pub enum VerifyError {
 }
 
 pub struct Verifier {
-    /// A token's signature, once good, stays good.
+    /// A token's signatures, once good, stay good. Revocation is checked where the budget is.
     verified: Cache<String, Arc<Verified>>,
     keys: parking_lot::Mutex<Arc<KeySet>>,
     /// When the signer was last asked. Whoever holds this lock is asking.
@@ -48,10 +50,10 @@ impl Verifier {
         if let Some(verified) = self.verified.get(token) {
             return Ok(verified);
         }
-        let signed = SignedGrant::decode(token).map_err(VerifyError::Token)?;
-        let keys = self.keys_for(signed.issuer_key, peers).await.map_err(VerifyError::Keys)?;
-        signed.verify(&keys).map_err(|error| VerifyError::Token(error.into()))?;
-        let verified = Arc::new(Verified { id: signed.grant.id(), signed });
+        let chain = Chain::decode(token).map_err(VerifyError::Token)?;
+        let keys = self.keys_for(chain.root.issuer_key, peers).await.map_err(VerifyError::Keys)?;
+        chain.verify(&keys).map_err(VerifyError::Token)?;
+        let verified = Arc::new(Verified { usage: GrantUse::of(&chain), chain });
         self.verified.insert(token.into(), verified.clone());
         Ok(verified)
     }

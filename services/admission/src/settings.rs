@@ -23,6 +23,12 @@ pub struct Settings {
     /// How much longer than its seller's timeout a hold lasts.
     #[serde(with = "humantime_serde")]
     pub hold_margin: Duration,
+    /// How long a call waits for an approver.
+    #[serde(with = "humantime_serde")]
+    pub approval_timeout: Duration,
+    /// How long after its preflight a call can be made.
+    #[serde(with = "humantime_serde")]
+    pub nonce_lifetime: Duration,
     /// How long arguments and outputs are kept after the ending.
     #[serde(with = "humantime_serde")]
     pub retention: Duration,
@@ -45,6 +51,8 @@ impl Default for Settings {
             max_depth: json::DEFAULT_DEPTH,
             lease: Duration::from_secs(10),
             hold_margin: Duration::from_secs(15 * 60),
+            approval_timeout: DAY,
+            nonce_lifetime: Duration::from_secs(60),
             retention: 30 * DAY,
             stuck_after_failures: 12,
             max_busy_calls: 1024,
@@ -69,12 +77,20 @@ impl Settings {
         for (key, value, most) in counts {
             ensure!((1..=most).contains(&value), "`admission.{key}` must be from 1 to {most}, not {value}");
         }
-        for (key, value) in [("lease", self.lease), ("hold_margin", self.hold_margin)] {
+        for (key, value) in [
+            ("lease", self.lease),
+            ("hold_margin", self.hold_margin),
+            ("nonce_lifetime", self.nonce_lifetime),
+        ] {
             ensure!(
                 (Duration::from_millis(100)..=DAY).contains(&value),
                 "`admission.{key}` must be from 100ms to 1day"
             );
         }
+        ensure!(
+            (Duration::from_millis(100)..=365 * DAY).contains(&self.approval_timeout),
+            "`admission.approval_timeout` must be from 100ms to 365days"
+        );
         Ok(())
     }
 
@@ -82,6 +98,7 @@ impl Settings {
         Policy {
             lease: self.lease,
             hold_margin: self.hold_margin,
+            nonce_lifetime: self.nonce_lifetime,
             stuck_after_failures: self.stuck_after_failures,
         }
     }

@@ -63,16 +63,17 @@ impl Room {
         self.closed.cancel();
     }
 
-    /// The operation once it has ended, or as it stands at `deadline`.
+    /// The operation once it `is_done`, or as it stands at `deadline`.
     pub async fn wait(
         &self,
         store: &Store,
         mut stored: Stored,
         deadline: Instant,
+        is_done: impl Fn(&Stored) -> bool,
     ) -> Result<Stored, DbError> {
         let Ok(_seat) = self.seats.try_acquire() else { return Ok(stored) };
         let mut poll = FIRST_POLL;
-        while stored.receipt.is_none() && Instant::now() < deadline && !self.closed.is_cancelled() {
+        while !is_done(&stored) && Instant::now() < deadline && !self.closed.is_cancelled() {
             let driver = self.driven.lock().get(&stored.operation.id).map(watch::Sender::subscribe);
             let pause = async {
                 match driver {

@@ -120,7 +120,7 @@ struct Source {
 }
 
 impl Source {
-    /// Reads the entries between two equal readings of the hold. A hold changes at most twice.
+    /// Reads the entries between two equal readings of the hold. A hold changes only so often.
     async fn read_at_rest(reader: &Reader, id: SourceId) -> Result<Self, DbError> {
         let mut before = reader.holds(Sources::Only(id), 1).await?.pop();
         loop {

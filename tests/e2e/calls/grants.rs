@@ -1,6 +1,6 @@
 //! Grants: what they allow, and their caps.
 
-use quittance_formats::grant::SignedGrant;
+use quittance_formats::grant::Chain;
 use quittance_proto::{
     admission::v1::{IssueGrantRequest, OperationState::*},
     payments::v1::DepositRequest,
@@ -17,7 +17,7 @@ async fn a_mismatch_spends_an_invocation_and_no_budget() {
 
     market.seller.answer(Reply::json("0"));
     let receipt = market.assert_ending(&call("r1").await, DeniedAfterDelivery, Money::Released).await;
-    assert_eq!(receipt.capability_id, SignedGrant::decode(&token).unwrap().grant.id().to_string());
+    assert_eq!(receipt.capability_id, Chain::decode(&token).unwrap().leaf().id().to_string());
     let budget = receipt.metadata.financial;
     assert_eq!((budget.budget_remaining.units(), budget.budget_total.units()), (200, 200));
 

@@ -1,6 +1,6 @@
 //! Calls that are refused before dispatch, with nothing held and no seller called.
 
-use quittance_formats::{Digest, constraint::UNSUPPORTED_CARRIER_URN, grant::SignedGrant};
+use quittance_formats::{Digest, constraint::UNSUPPORTED_CARRIER_URN, grant::Chain};
 use quittance_proto::{
     admission::v1::{ListOperationsRequest, OperationState::*},
     common::v1::Rail,
@@ -58,7 +58,7 @@ async fn no_grant_is_issued_that_could_not_be_enforced() {
 async fn a_downgraded_grant_denies_the_call_even_beside_an_unconstrained_one() {
     let market = Market::open().await;
     let plain = market.issue(Order::new("plain").unconstrained().grant(5)).await;
-    let mut grant = serde_json::to_value(SignedGrant::decode(&plain).unwrap().grant).unwrap();
+    let mut grant = serde_json::to_value(Chain::decode(&plain).unwrap().leaf()).unwrap();
     grant["constraints"] = json!([{"type": "custom", "value": downgrade()}]);
     let downgraded = sign(&market, Document::Grant(grant.to_string())).await.unwrap();
 

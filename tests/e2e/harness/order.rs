@@ -101,7 +101,15 @@ impl Order {
         let InvokeRequest { request_id, seller, tool, terms, .. } = self.0;
         let in_an_hour: Timestamp = quittance_runtime::now() + Duration::from_secs(3600);
         let expire_time = Some(convert::timestamp(in_an_hour));
-        IssueGrantRequest { request_id, seller, tool, terms, max_invocations, max_total: None, expire_time }
+        IssueGrantRequest {
+            request_id,
+            seller,
+            tools: vec![tool],
+            terms,
+            max_invocations,
+            expire_time,
+            ..Default::default()
+        }
     }
 }
 

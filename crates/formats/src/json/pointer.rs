@@ -45,6 +45,11 @@ struct Place {
 }
 
 impl Canonical {
+    /// The value at `pointer`, if there is one.
+    pub fn get(&self, pointer: &Pointer) -> Option<Self> {
+        self.find(pointer).map(|place| Self(self.0.slice(place.value)))
+    }
+
     /// This value without the member or item at `pointer`; unchanged if there is none.
     pub fn remove(self, pointer: &Pointer) -> Self {
         let Some(Place { item_start, value }) = self.find(pointer) else { return self };

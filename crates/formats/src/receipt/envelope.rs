@@ -16,6 +16,13 @@ pub struct Seal {
     pub signature: Signature,
 }
 
+impl Seal {
+    /// Reads a receipt's seal, and checks nothing.
+    pub fn of(receipt: &Canonical) -> Result<Self, serde_json::Error> {
+        serde_json::from_slice(receipt.as_bytes())
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ReceiptError {
     #[error("it is not JSON: {0}")]
@@ -42,7 +49,7 @@ pub(super) fn seal(body: &Canonical, key: &impl Sign) -> Canonical {
 /// Checks the seal of any receipt in Chio's format, and returns the body that it covers.
 pub fn open(text: impl AsRef<[u8]>, keys: &KeySet) -> Result<(Seal, Canonical), ReceiptError> {
     let receipt = Canonical::parse(text)?;
-    let seal: Seal = serde_json::from_slice(receipt.as_bytes())?;
+    let seal = Seal::of(&receipt)?;
     let pointers = ["/id", "/signature"].into_iter().flat_map(str::parse);
     let body = pointers.fold(receipt, |rest, pointer| rest.remove(&pointer));
     if body.digest() != seal.id {

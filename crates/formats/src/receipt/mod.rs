@@ -2,9 +2,27 @@
 //!
 //! Fields are declared in canonical order, so that signing has nothing to sort.
 
+/// Declares an enum whose values are written in snake case.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name {
+            $($(#[$meta])* $variant),+
+        }
+    };
+}
+
 mod envelope;
+mod finding;
 
 pub use envelope::{ReceiptError, Seal, open};
+pub use finding::{
+    FindingDelivery, FindingDeliverySchema, FindingRecovery, FindingRecoverySchema, MediaTypeCheck,
+    TransformProfile,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -94,6 +112,10 @@ pub struct Metadata {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery_contract: Option<DeliveryContract>,
     pub financial: Financial,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding_delivery: Option<Box<FindingDelivery>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding_recovery: Option<Box<FindingRecovery>>,
     pub quittance: Particulars,
 }
 
@@ -130,6 +152,11 @@ pub struct Financial {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Particulars {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approved_by: Option<UserId>,
+    /// The ids of the grants that `capability_id` was delegated from, root first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegated_from: Vec<Digest>,
     pub invocations_spent: u32,
     pub operation_id: OperationId,
     /// The size of the output that `content_hash` stands for.
@@ -142,6 +169,8 @@ pub struct Particulars {
     pub post_guard_decision_digest: Option<Digest>,
     pub price: Amount,
     pub rail: Rail,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refund: Option<Box<Refund>>,
     pub request_id: RequestId,
     pub requested_by: UserId,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -150,17 +179,15 @@ pub struct Particulars {
     pub state: State,
 }
 
-/// Declares an enum whose values are written in snake case.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-        #[serde(rename_all = "snake_case")]
-        #[strum(serialize_all = "snake_case")]
-        pub enum $name {
-            $($(#[$meta])* $variant),+
-        }
-    };
+/// What a refund's receipt adds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Refund {
+    /// What went back to the payer; zero if the refund was not applied.
+    pub amount: Amount,
+    pub funded_by: AccountId,
+    pub original_operation_id: OperationId,
+    pub original_receipt_id: Digest,
 }
 
 words!(
@@ -175,6 +202,7 @@ words!(
         /// Released because the output broke its delivery contract.
         ContractualZeroCharge,
         Expired,
+        Refunded,
     }
 );
 words!(SettlementStatus { NotApplicable, Settled, Failed });

@@ -2,11 +2,13 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod delegation;
 mod grants;
 mod json;
 mod json_properties;
 mod pointers;
 mod receipts;
+mod states;
 mod support;
 mod values;
 mod vectors;

@@ -11,7 +11,7 @@ use quittance_formats::{
 use quittance_runtime::{db::DbError, problem::Problem};
 use tonic::{Code, Status};
 
-use crate::{gate::Shed, grants::VerifyError, peers::PeerError};
+use crate::{domain::Rejection, gate::Shed, grants::VerifyError, peers::PeerError};
 
 /// Long enough that refusals cost little beside the work that goes on.
 const OVERLOAD_RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -44,8 +44,14 @@ pub enum Error {
     ForeignGrant,
     #[error("none of the grants names this seller and tool")]
     NoMatchingGrant,
+    #[error("this needs a `holder_proof`: the signature of the key that the grant is bound to")]
+    ProofMissing,
+    #[error("the `holder_proof` is not the holder's signature on this request")]
+    ProofInvalid,
+    #[error("no preflight with this `request_id` and payer gave that `execution_nonce`")]
+    UnknownNonce,
     #[error(
-        "this `request_id` was used for a call with another `{0}`; repeat that call unchanged, or use a new id"
+        "this `request_id` was used for a request with another `{0}`; repeat that one unchanged, or use a new id"
     )]
     RequestChanged(&'static str),
 
@@ -68,6 +74,40 @@ pub enum Error {
     NoDeniedOutput,
     #[error("the operation is not stuck, and will end by itself")]
     NotStuck,
+    #[error("it is too late to cancel: the seller has been called, or money is on its way")]
+    TooLateToCancel,
+
+    #[error("there is no such operation, or it never asked for an approval")]
+    NoApprovalAsked,
+    #[error("whoever requested a call cannot decide on its approval")]
+    OwnRequest,
+    #[error("the call has another `{0}` than this decision is for")]
+    OtherProposal(&'static str),
+    #[error("the call has already been approved or rejected")]
+    AlreadyDecided,
+    #[error("the call no longer waits for an approval: it expired or was cancelled")]
+    NoLongerWaiting,
+
+    #[error("the seller `{0}` has no `listing_key`; give it one with `quittance seller add --listing-key`")]
+    NoListingKey(SellerId),
+    #[error("the listing is not signed by its seller's `listing_key`")]
+    ListingUnsigned,
+    #[error("there is no such listing")]
+    ListingNotFound,
+    #[error("the operation is not a reveal that was paid for")]
+    PurchaseNotFound,
+}
+
+impl From<Rejection> for Error {
+    fn from(rejection: Rejection) -> Self {
+        match rejection {
+            Rejection::Changed { field } => Self::RequestChanged(field),
+            Rejection::Paused => Self::Paused,
+            Rejection::UnknownSeller(seller) => Self::SellerNotFound(seller),
+            Rejection::UnknownNonce => Self::UnknownNonce,
+            Rejection::IllegalTransition => DbError::rejected("an illegal change of state").into(),
+        }
+    }
 }
 
 impl From<VerifyError> for Error {
@@ -114,6 +154,12 @@ impl From<Error> for Status {
             Error::Token(TokenError::Signature(_)) | Error::ForeignGrant => {
                 problem(Code::PermissionDenied, "UNTRUSTED_GRANT")
             }
+            Error::Token(TokenError::Delegation { .. }) => {
+                problem(Code::PermissionDenied, "INVALID_DELEGATION")
+            }
+            Error::ProofMissing => problem(Code::PermissionDenied, "HOLDER_PROOF_REQUIRED"),
+            Error::ProofInvalid => problem(Code::PermissionDenied, "INVALID_HOLDER_PROOF"),
+            Error::UnknownNonce => problem(Code::PermissionDenied, "UNKNOWN_NONCE"),
             Error::Token(_) => problem(Code::InvalidArgument, "MALFORMED_GRANT"),
             Error::NoMatchingGrant => problem(Code::PermissionDenied, "NO_MATCHING_GRANT"),
             Error::RequestChanged(field) => {
@@ -136,6 +182,22 @@ impl From<Error> for Status {
             Error::OutputDeleted => problem(Code::FailedPrecondition, "OUTPUT_DELETED"),
             Error::NoDeniedOutput => problem(Code::FailedPrecondition, "NO_DENIED_OUTPUT"),
             Error::NotStuck => problem(Code::FailedPrecondition, "NOT_STUCK"),
+            Error::TooLateToCancel => problem(Code::FailedPrecondition, "TOO_LATE_TO_CANCEL"),
+
+            Error::NoApprovalAsked => problem(Code::NotFound, "APPROVAL_NOT_FOUND"),
+            Error::OwnRequest => problem(Code::PermissionDenied, "OWN_REQUEST"),
+            Error::OtherProposal(field) => {
+                problem(Code::FailedPrecondition, "OTHER_PROPOSAL").with("field", field)
+            }
+            Error::AlreadyDecided => problem(Code::FailedPrecondition, "ALREADY_DECIDED"),
+            Error::NoLongerWaiting => problem(Code::FailedPrecondition, "NO_LONGER_WAITING"),
+
+            Error::NoListingKey(seller) => {
+                problem(Code::FailedPrecondition, "NO_LISTING_KEY").with("seller", seller)
+            }
+            Error::ListingUnsigned => problem(Code::PermissionDenied, "UNTRUSTED_LISTING"),
+            Error::ListingNotFound => problem(Code::NotFound, "LISTING_NOT_FOUND"),
+            Error::PurchaseNotFound => problem(Code::NotFound, "PURCHASE_NOT_FOUND"),
         })
     }
 }

@@ -1,51 +1,39 @@
-//! `Invoke`: one paid call.
+//! `Invoke` and `Preflight`: one paid call, made at once or in two stages.
 
 use std::sync::Arc;
 
-use quittance_formats::{OperationId, Tenant, json::Canonical};
-use quittance_proto::admission::v1::{InvokeRequest, InvokeResponse};
+use quittance_formats::{
+    Hex, OperationId, Tenant,
+    grant::{Call, Intent},
+    json::Canonical,
+};
+use quittance_proto::admission::v1::{InvokeRequest, InvokeResponse, PreflightRequest, PreflightResponse};
 use quittance_runtime::{
     access::{Caller, Role},
     batch::Lost,
     db::DbError,
-    problem::{Problem, checked, required},
+    problem::{Problem, checked, optional, required},
 };
-use tokio::{sync::oneshot, time::Instant};
+use tokio::sync::oneshot;
 
-use super::{Result, error::Error, grants, operations, present};
+use super::{Result, error::Error, grants, operations, present, steer::steer, terms};
 use crate::{
     Admission,
     dispatch::off_thread_if_large,
-    domain::{Admit, Answer, Command, Event, PayloadKind, Rejection, Request},
+    domain::{Admit, Answer, Command, Event, Operation, PayloadKind, Request, Stage},
     driver::{Driven, Driver},
     gate::Ticket,
+    store::Stored,
     timeline::Timeline,
 };
 
 pub async fn invoke(
     admission: &Arc<Admission>,
     caller: Caller,
-    mut call: InvokeRequest,
+    call: InvokeRequest,
 ) -> Result<InvokeResponse> {
-    let tenant = caller.tenant()?;
-    admission.gate.check(&tenant)?;
-    let deadline = operations::deadline(call.wait)?;
-    let arguments = read_arguments(admission, std::mem::take(&mut call.arguments)).await?;
-    let request = Arc::new(read_request(admission, &caller, tenant.clone(), &call, &arguments).await?);
-    let ticket = enter(admission, &request, &arguments).await?;
-
-    // In a task of its own, so that the call goes on when the caller hangs up.
-    let admit = Admit { id: OperationId::generate(), request, arguments, lease: admission.settings.lease };
-    let (tell, admitted) = oneshot::channel();
-    let driver = admission.drivers.spawn(admit_and_drive(admission.clone(), admit, ticket, caller, tell));
-    let Driven { stored, output } = match tokio::time::timeout_at(deadline, driver).await {
-        Ok(Ok(Some(driven))) if driven.stored.receipt.is_some() => driven,
-        _ => {
-            await_ending(admission, tenant, admitted.await.map_err(|_| DbError::from(Lost))??, deadline)
-                .await?
-        }
-    };
-
+    let stage = optional("execution_nonce", &call.execution_nonce)?.map_or(Stage::Whole, Stage::Execution);
+    let Driven { stored, output } = submit(admission, caller, call, stage).await?;
     let is_allowed = stored.operation.is_allowed();
     let output = match output {
         _ if !is_allowed => None,
@@ -56,6 +44,67 @@ pub async fn invoke(
         operation: Some(present::operation(stored)),
         output_deleted: is_allowed && output.is_none(),
         output: output.map(|output| output.to_string()),
+    })
+}
+
+pub async fn preflight(
+    admission: &Arc<Admission>,
+    caller: Caller,
+    request: PreflightRequest,
+) -> Result<PreflightResponse> {
+    let call = request.call.ok_or_else(|| Problem::missing("call"))?;
+    if !call.execution_nonce.is_empty() {
+        return Err(
+            Problem::invalid("call.execution_nonce", "must be left out: a preflight makes one").into()
+        );
+    }
+    let Driven { stored, .. } =
+        submit(admission, caller, call, Stage::Preflight(Hex(rand::random()))).await?;
+    let nonce = stored.operation.nonce.filter(|_| stored.operation.awaits_nonce());
+    Ok(PreflightResponse {
+        execution_nonce: nonce.map(|nonce| nonce.value.to_string()).unwrap_or_default(),
+        operation: Some(present::operation(stored)),
+    })
+}
+
+/// Admits a call, or finds it, and follows it to the end of its `stage` or of the caller's wait.
+async fn submit(
+    admission: &Arc<Admission>,
+    caller: Caller,
+    mut call: InvokeRequest,
+    stage: Stage,
+) -> Result<Driven> {
+    let tenant = caller.tenant()?;
+    admission.gate.check(&tenant)?;
+    let deadline = operations::deadline(call.wait)?;
+    let arguments = read_arguments(admission, std::mem::take(&mut call.arguments)).await?;
+    let request = Arc::new(read_request(admission, &caller, tenant.clone(), &call, &arguments, stage).await?);
+    let ticket = enter(admission, &request, &arguments).await?;
+    let is_done = |stored: &Stored| {
+        stored.has_ended() || (matches!(stage, Stage::Preflight(_)) && stored.operation.awaits_nonce())
+    };
+
+    // In a task of its own, so that the call goes on when the caller hangs up.
+    let (lease, approval_timeout) = (admission.settings.lease, admission.settings.approval_timeout);
+    let admit = Admit { id: OperationId::generate(), request, arguments, stage, lease, approval_timeout };
+    let (tell, admitted) = oneshot::channel();
+    let driver = admission.drivers.spawn(admit_and_drive(admission.clone(), admit, ticket, caller, tell));
+    if let Ok(Ok(Some(driven))) = tokio::time::timeout_at(deadline, driver).await
+        && is_done(&driven.stored)
+    {
+        return Ok(driven);
+    }
+
+    // It is a replay, or it parked, was taken over, or outlasts the wait.
+    let key = (tenant, admitted.await.map_err(|_| DbError::from(Lost))??);
+    let mut stored = admission.store.operation(&key).await?.ok_or(Error::OperationNotFound)?;
+    if let Stage::Execution(_) = stage {
+        let execute = |operation: &Operation| Ok(operation.awaits_nonce().then_some(Event::Executed));
+        stored = steer(admission, stored, Some(deadline), execute).await?;
+    }
+    Ok(Driven {
+        stored: admission.waiting.wait(&admission.store, stored, deadline, is_done).await?,
+        output: None,
     })
 }
 
@@ -72,32 +121,17 @@ async fn admit_and_drive(
     let not_ours = match admission.store.commit(Command::Admit(admit.clone())).await {
         Ok(Answer::Admitted(operation)) => {
             let _ = admitted.send(Ok(operation.id));
-            ticket.lane.follow(&operation.seller);
+            operation.seller().inspect(|seller| ticket.lane.follow(seller));
             let driver = Driver::new(&admission, *operation, ticket).live(admit.arguments, timeline);
             return driver.run(Event::Committed).await;
         }
         Ok(Answer::Replayed(first)) => Ok(first.id),
-        Ok(Answer::Rejected(Rejection::Changed { field })) => Err(Error::RequestChanged(field)),
-        Ok(Answer::Rejected(Rejection::Paused)) => Err(Error::Paused),
-        Ok(Answer::Rejected(Rejection::UnknownSeller)) => {
-            Err(Error::SellerNotFound(admit.request.seller.clone()))
-        }
-        Ok(Answer::Advanced | Answer::Fenced) => Err(DbError::from(Lost).into()),
+        Ok(Answer::Rejected(rejection)) => Err(rejection.into()),
+        Ok(_) => Err(DbError::from(Lost).into()),
         Err(error) => Err(error.into()),
     };
     let _ = admitted.send(not_ours);
     None
-}
-
-/// For a replay, and for a call that parked, was taken over, or outlasts the wait.
-async fn await_ending(
-    admission: &Admission,
-    tenant: Tenant,
-    id: OperationId,
-    deadline: Instant,
-) -> Result<Driven> {
-    let stored = admission.store.operation(&(tenant, id)).await?.ok_or(Error::OperationNotFound)?;
-    Ok(Driven { stored: admission.waiting.wait(&admission.store, stored, deadline).await?, output: None })
 }
 
 async fn enter(admission: &Admission, request: &Request, arguments: &Canonical) -> Result<Ticket> {
@@ -127,22 +161,23 @@ async fn read_request(
     tenant: Tenant,
     call: &InvokeRequest,
     arguments: &Canonical,
+    stage: Stage,
 ) -> Result<Request> {
     let request_id = required("request_id", &call.request_id)?;
     let (seller, tool) = (required("seller", &call.seller)?, required("tool", &call.tool)?);
-    let (terms, grant) = match (&call.terms, call.grants.as_slice()) {
+    let (terms, grant, holder) = match (&call.terms, call.grants.as_slice()) {
         (Some(terms), []) => {
             // Terms carry constraints, and only an issuer may set one.
             caller.require(&[Role::Backend])?;
-            (grants::read_terms(terms, call.must_prepay)?, None)
+            (terms::read(terms, call.must_prepay)?, None, None)
         }
         (None, tokens @ [_, ..]) => {
-            let (terms, grant) = grants::select(admission, tokens, (&tenant, &seller, &tool)).await?;
-            (terms, Some(grant))
+            let (terms, grant, holder) = grants::select(admission, tokens, (&tenant, &seller, &tool)).await?;
+            (terms, Some(grant), holder)
         }
         _ => return Err(Problem::invalid("terms", "or `grants` must be given, and not both").into()),
     };
-    Ok(Request {
+    let request = Request {
         tenant,
         request_id,
         seller,
@@ -154,5 +189,19 @@ async fn read_request(
         must_prepay: call.must_prepay,
         requested_by: caller.user(),
         is_limited: caller.limited_to().is_some(),
-    })
+    };
+    if let Some((grant, holder)) = request.grant.as_ref().zip(holder) {
+        let signed = Call {
+            arguments_sha256: request.arguments,
+            grant_id: grant.id,
+            max_price: request.max_price,
+            must_prepay: request.must_prepay,
+            request_id: &request.request_id,
+            tool: &request.tool,
+        };
+        let intent =
+            if let Stage::Preflight(_) = stage { Intent::Preflight(signed) } else { Intent::Invoke(signed) };
+        grants::check_proof(&intent, &call.holder_proof, [holder.key])?;
+    }
+    Ok(request)
 }

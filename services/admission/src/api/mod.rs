@@ -1,19 +1,24 @@
 //! Admission's RPCs. This file says who may call each; the others say what it does.
 
+mod approvals;
 mod error;
+mod findings;
 mod grants;
 mod invoke;
 mod operations;
 mod operators;
 mod present;
+mod refunds;
 mod sellers;
+mod steer;
+mod terms;
 
 use std::sync::Arc;
 
 use quittance_proto::admission::v1::{self as pb, admission_service_server::AdmissionService};
 use quittance_runtime::access::{
     Caller,
-    Role::{Arbiter, Backend, Holder, Operator},
+    Role::{Approver, Arbiter, Backend, Holder, Operator},
 };
 use tonic::{Request, Response, Status};
 
@@ -38,7 +43,21 @@ macro_rules! rpcs {
 
 rpcs! {
     invoke(InvokeRequest) -> InvokeResponse, for Backend | Holder, by invoke::invoke;
+    preflight(PreflightRequest) -> PreflightResponse, for Backend | Holder, by invoke::preflight;
+    cancel_operation(CancelOperationRequest) -> CancelOperationResponse, for Backend | Holder | Operator, by operations::cancel;
+    refund(RefundRequest) -> RefundResponse, for Backend | Operator, by refunds::refund;
+
     issue_grant(IssueGrantRequest) -> IssueGrantResponse, for Backend, by grants::issue;
+    get_grant(GetGrantRequest) -> GetGrantResponse, for Backend | Holder | Operator, by grants::get;
+    revoke_grant(RevokeGrantRequest) -> RevokeGrantResponse, for Backend | Holder | Operator, by grants::revoke;
+
+    list_approvals(ListApprovalsRequest) -> ListApprovalsResponse, for Approver, by approvals::list;
+    decide_approval(DecideApprovalRequest) -> DecideApprovalResponse, for Approver, by approvals::decide;
+
+    publish_listing(PublishListingRequest) -> PublishListingResponse, for Backend | Holder | Operator, by findings::publish;
+    get_listing(GetListingRequest) -> GetListingResponse, for Backend | Holder | Operator, by findings::get;
+    list_listings(ListListingsRequest) -> ListListingsResponse, for Backend | Holder | Operator, by findings::list;
+    get_purchase(GetPurchaseRequest) -> GetPurchaseResponse, for Backend | Holder | Operator, by findings::purchase;
 
     get_operation(GetOperationRequest) -> GetOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::get;
     wait_operation(WaitOperationRequest) -> WaitOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::wait;

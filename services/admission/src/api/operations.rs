@@ -1,11 +1,12 @@
-//! Reads of operations, receipts and outputs.
+//! What callers do with an operation: read it, its receipt and its output, or cancel it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use quittance_proto::admission::v1::{
-    GetOperationRequest, GetOperationResponse, GetOutputRequest, GetOutputResponse, GetReceiptRequest,
-    GetReceiptResponse, ListOperationsRequest, ListOperationsResponse, OperationState,
-    ReadDeniedOutputRequest, ReadDeniedOutputResponse, WaitOperationRequest, WaitOperationResponse,
+    CancelOperationRequest, CancelOperationResponse, GetOperationRequest, GetOperationResponse,
+    GetOutputRequest, GetOutputResponse, GetReceiptRequest, GetReceiptResponse, ListOperationsRequest,
+    ListOperationsResponse, OperationState, ReadDeniedOutputRequest, ReadDeniedOutputResponse,
+    WaitOperationRequest, WaitOperationResponse,
 };
 use quittance_runtime::{
     access::Caller,
@@ -15,10 +16,12 @@ use quittance_runtime::{
 };
 use tokio::time::Instant;
 
-use super::{Result, error::Error, present};
+use super::{Result, error::Error, present, steer::steer};
 use crate::{
     Admission,
-    domain::{Advance, Answer, Command, DisputeRead, Effect, Event, Form, PayloadKind, step},
+    domain::{
+        Advance, Answer, Command, DisputeRead, Effect, Event, Form, Operation, Outcome, PayloadKind, step,
+    },
     store::{Filter, Stored},
 };
 
@@ -42,8 +45,23 @@ pub async fn wait(
 ) -> Result<WaitOperationResponse> {
     let deadline = deadline(request.wait)?;
     let stored = find(admission, &caller, &request.operation_id).await?;
-    let stored = admission.waiting.wait(&admission.store, stored, deadline).await?;
+    let stored = admission.waiting.wait(&admission.store, stored, deadline, Stored::has_ended).await?;
     Ok(WaitOperationResponse { operation: Some(present::operation(stored)) })
+}
+
+pub async fn cancel(
+    admission: &Arc<Admission>,
+    caller: Caller,
+    request: CancelOperationRequest,
+) -> Result<CancelOperationResponse> {
+    let choose = |operation: &Operation| match operation.outcome() {
+        _ if operation.can_be_cancelled() => Ok(Some(Event::Cancelled)),
+        Some(Outcome::Refused(_)) => Ok(None),
+        _ => Err(Error::TooLateToCancel),
+    };
+    let stored =
+        steer(admission, find(admission, &caller, &request.operation_id).await?, None, choose).await?;
+    Ok(CancelOperationResponse { operation: Some(present::operation(stored)) })
 }
 
 pub async fn list(

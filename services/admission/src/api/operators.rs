@@ -1,6 +1,6 @@
 //! What an operator does: the brake, stuck operations, and erasure.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use quittance_proto::admission::v1::{
     self as pb, ErasePayerRequest, ErasePayerResponse, GetStatusRequest, GetStatusResponse, PauseRequest,
@@ -9,15 +9,11 @@ use quittance_proto::admission::v1::{
 };
 use quittance_runtime::{access::Caller, problem::required};
 
-use super::{Result, error::Error, operations::find, present};
+use super::{Result, error::Error, operations::find, present, steer::steer};
 use crate::{
     Admission,
     domain::{Event, Operation},
-    driver::Driver,
 };
-
-/// How long a retry or a resolution is waited for. It goes on regardless.
-const PATIENCE: Duration = Duration::from_secs(15);
 
 pub async fn status(admission: &Admission, caller: Caller, _: GetStatusRequest) -> Result<GetStatusResponse> {
     let tenant = caller.tenant()?;
@@ -65,28 +61,18 @@ pub async fn resolve(
     Ok(ResolveOperationResponse { operation: Some(operation) })
 }
 
-/// Drives an operation from the event that `choose` picks, if any, and returns it as it then stands.
 async fn intervene(
     admission: &Arc<Admission>,
     caller: &Caller,
     id: &str,
     choose: impl Fn(&Operation) -> Result<Option<Event>>,
 ) -> Result<pb::Operation> {
-    loop {
-        let stored = find(admission, caller, id).await?;
-        let Some(event) = choose(&stored.operation)? else { return Ok(present::operation(stored)) };
-        tracing::info!(operation = id, user = %caller.user(), event = <&str>::from(&event), "an operator stepped in");
-        let driver = admission.drivers.spawn({
-            let admission = admission.clone();
-            async move { Driver::resume(&admission, stored.operation).run(event).await }
-        });
-        match tokio::time::timeout(PATIENCE, driver).await {
-            Ok(Ok(Some(driven))) => return Ok(present::operation(driven.stored)),
-            // A reconciler wrote first.
-            Ok(Ok(None)) => tokio::time::sleep(Duration::from_millis(50)).await,
-            _ => return Ok(present::operation(find(admission, caller, id).await?)),
-        }
-    }
+    let logged = |operation: &Operation| {
+        Ok(choose(operation)?.inspect(|event| {
+            tracing::info!(operation = id, user = %caller.user(), event = <&str>::from(event), "an operator stepped in");
+        }))
+    };
+    steer(admission, find(admission, caller, id).await?, None, logged).await.map(present::operation)
 }
 
 pub async fn erase(

@@ -1,6 +1,6 @@
 //! Admission's records as the API shows them. No output passes through here.
 
-use quittance_formats::{OperationId, json::Canonical, receipt::Decision};
+use quittance_formats::{Digest, OperationId, json::Canonical, receipt::Decision};
 use quittance_proto::{
     admission::v1::{self as pb, OperationState, transform::Edit},
     common::v1::Rail,
@@ -8,7 +8,10 @@ use quittance_proto::{
 };
 
 use crate::{
-    domain::{Conclusion, DisputeRead, Form, Money, Protocol, Seller, Setback, Transform},
+    domain::{
+        Approval, Budget, Caps, Conclusion, DisputeRead, Form, GrantUse, Money, Protocol, Revocation, Seller,
+        Setback, Transform,
+    },
     store::{Listed, Stored},
 };
 
@@ -23,12 +26,27 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         reason: read.reason.clone(),
         time: Some(convert::timestamp(read.at)),
     };
+    let approval = |approval: &Approval| pb::Approval {
+        user: (&approval.user).into(),
+        approved: approval.is_granted,
+        time: Some(convert::timestamp(approval.at)),
+    };
+    let caps = |(id, caps): (Digest, Caps)| pb::GrantCaps {
+        grant_id: id.to_string(),
+        max_invocations: caps.invocations.into(),
+        max_total: caps.total.units(),
+    };
+    let refund = operation.refund().map(|refund| pb::RefundDetails {
+        original_operation_id: refund.original.to_string(),
+        funding_account: (&refund.funder).into(),
+        refunded: operation.ending().map_or(0, |(_, money)| money.refunded().units()),
+    });
     pb::Operation {
         operation_id: operation.id.to_string(),
         request_id: (&request.request_id).into(),
         state: OperationState::from(operation.state()).into(),
         payer: (&request.terms.payer).into(),
-        payee: (&operation.seller.payee).into(),
+        payee: operation.payee().into(),
         seller: (&request.seller).into(),
         tool: (&request.tool).into(),
         price: request.terms.price.units(),
@@ -39,6 +57,11 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         ending: operation.ending().map(|(conclusion, money)| ending(conclusion, money, receipt)),
         setback: operation.setback.as_ref().map(|it| setback(operation.id, it)),
         dispute_reads: operation.dispute_reads.iter().map(dispute_read).collect(),
+        arguments_sha256: request.arguments.to_string(),
+        grants: request.grant.iter().flat_map(GrantUse::links).map(caps).collect(),
+        approval: operation.approval.as_ref().map(approval),
+        expire_time: operation.waits_until().map(convert::timestamp),
+        refund,
     }
 }
 
@@ -109,5 +132,20 @@ pub fn seller(seller: &Seller) -> pb::Seller {
         idempotent: seller.idempotent,
         transforms: seller.transforms.iter().map(transform).collect(),
         max_concurrency: seller.max_concurrency.try_into().unwrap_or(i32::MAX),
+        listing_key: seller.listing_key.map(|key| key.to_string()).unwrap_or_default(),
+    }
+}
+
+pub fn usage(budget: &Budget) -> pb::GrantUsage {
+    let revocation = |revocation: &Revocation| pb::Revocation {
+        user: (&revocation.by).into(),
+        time: Some(convert::timestamp(revocation.at)),
+        invocations: revocation.invocations.into(),
+    };
+    pb::GrantUsage {
+        grant_id: budget.grant.to_string(),
+        invocations: budget.invocations.into(),
+        total: budget.total.units(),
+        revocation: budget.revocation.as_ref().map(revocation),
     }
 }

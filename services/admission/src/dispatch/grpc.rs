@@ -44,7 +44,7 @@ pub(super) struct Client {
 
 impl Client {
     pub async fn call(&self, attempt: Attempt<'_>, max_bytes: usize) -> Result<Answer, NoAnswer> {
-        let channel = self.channel(&attempt.operation.seller.url).map_err(|_| Failure::Unreachable)?;
+        let channel = self.channel(&attempt.seller.url).map_err(|_| Failure::Unreachable)?;
         let (meter, has_trailers) = (attempt.meter.clone(), Arc::new(AtomicBool::new(false)));
         let transport = channel.map_response({
             let has_trailers = has_trailers.clone();

@@ -62,7 +62,7 @@ impl Client {
 
     async fn send(&self, attempt: &Attempt<'_>) -> Result<Response, Failure> {
         let operation = attempt.operation;
-        let mut url = operation.seller.url.clone();
+        let mut url = attempt.seller.url.clone();
         url.path_segments_mut()
             .map_err(|()| Failure::Unreachable)?
             .pop_if_empty()

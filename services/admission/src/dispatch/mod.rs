@@ -32,6 +32,7 @@ struct Limits {
 /// One attempt at one call.
 pub struct Attempt<'a> {
     pub operation: &'a Operation,
+    pub seller: Arc<Seller>,
     pub arguments: Canonical,
     pub deadline: Timestamp,
     pub traceparent: &'a str,
@@ -69,7 +70,7 @@ impl Dispatcher {
     }
 
     pub async fn call(&self, attempt: Attempt<'_>) -> Reply {
-        let (seller, limits) = (attempt.operation.seller.clone(), self.limits);
+        let (seller, limits) = (attempt.seller.clone(), self.limits);
         let exchange = async {
             match seller.protocol {
                 Protocol::Http => Box::pin(self.http.call(attempt, limits.bytes)).await,

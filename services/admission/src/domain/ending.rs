@@ -1,4 +1,4 @@
-//! The ways that a call can end. Each reason is our own words, since a seller's could carry unpaid output.
+//! The ways that an operation can end. Each reason is our own words, since a seller's could carry unpaid output.
 
 use quittance_formats::{
     Amount, Digest, RunId, State,
@@ -6,6 +6,8 @@ use quittance_formats::{
     receipt::Decision,
 };
 use serde::{Deserialize, Serialize};
+
+use super::{FindingRefusal, RefundRefusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
@@ -15,6 +17,8 @@ pub enum Outcome {
     Denied(Denial),
     /// An operator ended an operation that was stuck.
     GivenUp,
+    Refunded,
+    NotRefunded(RefundRefusal),
 }
 
 /// Why the seller was never called.
@@ -28,6 +32,20 @@ pub enum Refusal {
     CurrencyMismatch,
     #[error("the grant has expired")]
     GrantExpired,
+    #[error("the grant, or one that it was delegated from, has been revoked")]
+    GrantRevoked,
+    #[error("the arguments break an `argument_one_of` or `max_args_size` constraint")]
+    Arguments,
+    #[error(transparent)]
+    Finding(FindingRefusal),
+    #[error("an approver rejected the call")]
+    ApprovalRejected,
+    #[error("nobody approved the call in time")]
+    ApprovalExpired,
+    #[error("the execution nonce expired before it was used")]
+    NonceExpired,
+    #[error("the call was cancelled")]
+    Cancelled,
     #[error("the price is above the request's `max_price`")]
     PriceAboveCap,
     #[error("the grant has no invocation left")]
@@ -88,7 +106,8 @@ impl Outcome {
     pub fn decision(&self) -> Decision {
         let deny = |guard: &str, reason: String| Decision::Deny { guard: guard.into(), reason };
         match self {
-            Self::Allowed => Decision::Allow,
+            Self::Allowed | Self::Refunded => Decision::Allow,
+            Self::NotRefunded(refusal) => deny("refund", refusal.to_string()),
             Self::Refused(refusal) => deny(refusal.guard(), refusal.to_string()),
             Self::Denied(denial) => deny(denial.guard(), denial.to_string()),
             Self::Failed(failure) if failure.is_known() => deny("seller", failure.to_string()),
@@ -102,6 +121,8 @@ impl Outcome {
     pub fn terminal_state(&self, was_dispatched: bool) -> State {
         match self {
             Self::Allowed => State::Completed,
+            Self::Refunded => State::EconomicMutationApplied,
+            Self::NotRefunded(_) => State::EconomicMutationNotApplied,
             Self::Denied(_) => State::DeniedAfterDelivery,
             Self::Failed(failure) if failure.is_known() => State::NotAcceptedAfterDispatchCommit,
             _ if was_dispatched => State::OutcomeUnknownAfterDispatch,
@@ -113,10 +134,14 @@ impl Outcome {
 impl Refusal {
     fn guard(self) -> &'static str {
         match self {
-            Self::Unenforceable(Unenforceable::Custom) => "constraint",
+            Self::Unenforceable(Unenforceable::Custom) | Self::Arguments => "constraint",
             Self::Unenforceable(_) => "delivery_contract",
             Self::CannotPrepay => "rail",
-            Self::GrantExpired => "grant",
+            Self::GrantExpired | Self::GrantRevoked => "grant",
+            Self::Finding(_) => "finding",
+            Self::ApprovalRejected | Self::ApprovalExpired => "approval",
+            Self::NonceExpired => "execution_nonce",
+            Self::Cancelled => "cancelled",
             Self::PriceAboveCap | Self::InvocationCap | Self::TotalCap => "budget",
             Self::InsufficientFunds => "funds",
             Self::CurrencyMismatch | Self::UnknownPayer | Self::UnknownPayee => "account",
@@ -195,13 +220,18 @@ pub enum Money {
     Prepaid(Amount),
     Released,
     Expired,
+    Refunded(Amount),
 }
 
 impl Money {
     pub fn charged(self) -> Amount {
         match self {
             Self::Captured(amount) | Self::Prepaid(amount) => amount,
-            Self::Untouched | Self::Released | Self::Expired => Amount::ZERO,
+            Self::Untouched | Self::Released | Self::Expired | Self::Refunded(_) => Amount::ZERO,
         }
+    }
+
+    pub fn refunded(self) -> Amount {
+        if let Self::Refunded(amount) = self { amount } else { Amount::ZERO }
     }
 }

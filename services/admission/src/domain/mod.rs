@@ -1,22 +1,30 @@
-//! The rules of a paid call. Nothing here waits, reads a clock or makes an id.
+//! The rules of paid calls and their refunds. Nothing here waits, reads a clock or makes an id.
 //!
 //! [`Books::apply`] decides what a commit stores, and [`step`] decides what an operation does next.
 
 mod books;
 mod budget;
 mod ending;
+mod finding;
 mod operation;
 mod receipt;
+mod refund;
 mod request;
 mod seller;
 mod step;
 
 pub use books::{
-    Admit, Advance, Answer, Books, Changes, Command, Needs, Payload, PayloadKind, Rejection, Row,
+    Admit, AdmitRefund, Advance, Answer, Books, Changes, Command, Needs, Payload, PayloadKind, Rejection,
+    Row, Stage,
 };
-pub use budget::Budget;
+pub use budget::{Budget, Caps, GrantUse, Revocation};
 pub use ending::{Conclusion, Delivery, Denial, Failure, Form, Money, Outcome, Refusal};
-pub use operation::{DisputeRead, Operation, OperationKey, Phase, Setback};
-pub use request::{Caps, GrantUse, Request, RequestKey, Terms};
+pub use finding::{FindingRefusal, Purchase, SignedListing};
+pub use operation::{Approval, DisputeRead, Kind, Nonce, Operation, OperationKey, Phase, Setback};
+pub use refund::{Refund, RefundRefusal};
+pub use request::{Request, RequestKey, Terms};
 pub use seller::{Protocol, Seller, SellerKey, Transform};
 pub use step::{Effect, Event, IllegalEvent, Output, Policy, Reply, RunResult, Standing, Write, step};
+
+/// The key of a record that is named by a hash: a budget, a listing or a purchase.
+pub type DigestKey = (quittance_formats::Tenant, quittance_formats::Digest);

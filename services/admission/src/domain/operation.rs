@@ -1,11 +1,13 @@
-//! The durable record of one paid call.
+//! The durable record of one paid call, or of one refund.
 
 use std::sync::Arc;
 
-use quittance_formats::{Amount, Currency, OperationId, State, Tenant, Timestamp, UserId};
+use quittance_formats::{
+    AccountId, Amount, Currency, Hex, OperationId, Rail, State, Tenant, Timestamp, UserId,
+};
 use serde::{Deserialize, Serialize};
 
-use super::{Conclusion, Delivery, Money, Outcome, Request, Seller};
+use super::{Conclusion, Delivery, DigestKey, Money, Outcome, Refund, Refusal, Request, Seller};
 
 pub type OperationKey = (Tenant, OperationId);
 
@@ -16,8 +18,7 @@ pub struct Operation {
     /// Each write stores the next one, and only on top of the one before.
     pub version: i64,
     pub request: Arc<Request>,
-    /// The seller as it was registered at admission.
-    pub seller: Arc<Seller>,
+    pub kind: Kind,
     /// What was left of the budget just before this call.
     pub budget_before: Amount,
     pub phase: Phase,
@@ -25,12 +26,28 @@ pub struct Operation {
     history: Vec<(u8, Timestamp)>,
     pub setback: Option<Setback>,
     pub dispute_reads: Vec<DisputeRead>,
+    pub approval: Option<Approval>,
+    /// Present if the call began with a preflight.
+    pub nonce: Option<Nonce>,
+}
+
+/// What an operation is for, with the facts that were frozen at its admission.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    Call(Arc<Seller>),
+    Refund(Arc<Refund>),
 }
 
 /// What an operation is doing, with the facts that it needs to go on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
+    AwaitingApproval {
+        until: Timestamp,
+    },
     Holding,
+    AwaitingNonce {
+        until: Timestamp,
+    },
     Calling {
         /// The winner of the dispatch commit has lost its turn if it has not called by then.
         call_by: Timestamp,
@@ -39,6 +56,7 @@ pub enum Phase {
     },
     Checking(Delivery),
     Settling(Conclusion),
+    Refunding,
     Signing(Conclusion, Money),
     Ended(Conclusion, Money),
 }
@@ -53,6 +71,20 @@ pub struct Setback {
     pub is_contradiction: bool,
 }
 
+/// An approver's decision. It is part of one operation, and so serves no other.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    pub user: UserId,
+    pub is_granted: bool,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nonce {
+    pub value: Hex<16>,
+    pub is_spent: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DisputeRead {
     pub user: UserId,
@@ -61,22 +93,19 @@ pub struct DisputeRead {
 }
 
 impl Operation {
-    pub(super) fn prepare(
-        id: OperationId,
-        request: Arc<Request>,
-        seller: Arc<Seller>,
-        now: Timestamp,
-    ) -> Self {
+    pub(super) fn prepare(id: OperationId, request: Arc<Request>, kind: Kind, now: Timestamp) -> Self {
         Self {
             id,
             version: 1,
             budget_before: request.terms.price,
             request,
-            seller,
+            kind,
             phase: Phase::Holding,
             history: vec![(State::Prepared.number(), now)],
             setback: None,
             dispute_reads: Vec::new(),
+            approval: None,
+            nonce: None,
         }
     }
 
@@ -86,12 +115,82 @@ impl Operation {
         self.history.extend(states.iter().map(|state| (state.number(), at)));
     }
 
+    /// Refuses a call that has taken no budget, and so no money.
+    pub(super) fn refuse(&mut self, refusal: Refusal) {
+        self.phase = Phase::Signing(Outcome::Refused(refusal).into(), Money::Untouched);
+    }
+
+    /// This version, which is not stored yet, with a refusal in place of its dispatch.
+    pub(super) fn overruled(mut self, refusal: Refusal) -> Self {
+        self.history.retain(|(number, _)| *number != State::DispatchCommitted.number());
+        Self { phase: Phase::Settling(Outcome::Refused(refusal).into()), ..self }
+    }
+
     pub fn key(&self) -> OperationKey {
         (self.request.tenant.clone(), self.id)
     }
 
+    /// The seller to call, as it was registered at admission.
+    pub fn seller(&self) -> Option<&Arc<Seller>> {
+        if let Kind::Call(seller) = &self.kind { Some(seller) } else { None }
+    }
+
+    pub fn refund(&self) -> Option<&Arc<Refund>> {
+        if let Kind::Refund(refund) = &self.kind { Some(refund) } else { None }
+    }
+
+    pub fn payee(&self) -> &AccountId {
+        match &self.kind {
+            Kind::Call(seller) => &seller.payee,
+            Kind::Refund(refund) => &refund.payee,
+        }
+    }
+
     pub fn currency(&self) -> &Currency {
-        self.request.terms.currency.as_ref().unwrap_or(&self.seller.currency)
+        match &self.kind {
+            Kind::Call(seller) => self.request.terms.currency.as_ref().unwrap_or(&seller.currency),
+            Kind::Refund(refund) => &refund.currency,
+        }
+    }
+
+    /// Its grant's id, or its own under inline terms.
+    pub fn capability_id(&self) -> String {
+        self.request.grant.as_ref().map_or_else(|| self.id.to_string(), |grant| grant.id.to_string())
+    }
+
+    /// The purchase that it recovers or refunds.
+    pub(super) fn purchase_key(&self) -> Option<DigestKey> {
+        let key = match &self.kind {
+            Kind::Call(_) => self.request.recovery()?.purchase_key,
+            Kind::Refund(refund) => refund.purchase?,
+        };
+        Some(self.request.key_for(key))
+    }
+
+    /// When it gives up waiting for an approver or for its nonce.
+    pub fn waits_until(&self) -> Option<Timestamp> {
+        match self.phase {
+            Phase::AwaitingApproval { until } | Phase::AwaitingNonce { until } => Some(until),
+            _ => None,
+        }
+    }
+
+    pub fn awaits_nonce(&self) -> bool {
+        matches!(self.phase, Phase::AwaitingNonce { .. })
+    }
+
+    /// A prepayment that may be on its way cannot be called back, and the buyer is owed its call.
+    pub fn can_be_cancelled(&self) -> bool {
+        self.waits_until().is_some()
+            || (self.phase == Phase::Holding && self.request.terms.rail == Rail::ReversibleHold)
+    }
+
+    /// How it ends, once that is decided.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.phase {
+            Phase::Settling(it) | Phase::Signing(it, _) | Phase::Ended(it, _) => Some(&it.outcome),
+            _ => None,
+        }
     }
 
     pub fn history(&self) -> impl DoubleEndedIterator<Item = (State, Timestamp)> {

@@ -3,11 +3,15 @@
 use quittance_formats::{
     AccountId, Amount, Currency, Digest, Rail, RequestId, SellerId, Tenant, Timestamp, ToolName, UserId,
     constraint::{self, Constraint, Unenforceable},
+    finding::{PurchaseMarker, RecoveryMarker},
+    first_that_applies,
+    grant::Grant,
+    json::Canonical,
     keys::PublicKey,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Refusal, Seller, SellerKey};
+use super::{Caps, DigestKey, GrantUse, Refusal, Seller, SellerKey};
 
 pub type RequestKey = (Tenant, RequestId, AccountId);
 
@@ -39,23 +43,11 @@ pub struct Terms {
     pub constraints: Vec<Constraint>,
 }
 
-/// The grant that a request draws on.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GrantUse {
-    pub id: Digest,
-    /// Its place among the grants presented.
-    pub index: u32,
-    pub issuer_key: PublicKey,
-    pub caps: Caps,
-    pub expiry: Timestamp,
-    /// Whether any grant presented hides a digest in a `custom` constraint.
-    pub beside_downgrade: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Caps {
-    pub invocations: u32,
-    pub total: Amount,
+impl Terms {
+    pub fn of(grant: &Grant) -> Self {
+        let Grant { payer, price, currency, rail, constraints, .. } = grant.clone();
+        Self { payer, price, currency: Some(currency), rail, constraints }
+    }
 }
 
 impl Request {
@@ -65,6 +57,40 @@ impl Request {
 
     pub fn seller_key(&self) -> SellerKey {
         (self.tenant.clone(), self.seller.clone())
+    }
+
+    /// The key of the tenant's record that has this hash for its name.
+    pub fn key_for(&self, id: Digest) -> DigestKey {
+        (self.tenant.clone(), id)
+    }
+
+    /// The budget and the caps of each grant that the call counts against.
+    pub fn budgets(&self) -> impl Iterator<Item = (DigestKey, Caps)> {
+        self.grant.iter().flat_map(GrantUse::links).map(|(id, caps)| (self.key_for(id), caps))
+    }
+
+    pub fn first_holder(&self) -> Option<PublicKey> {
+        self.grant.as_ref()?.first_holder
+    }
+
+    pub fn purchase(&self) -> Option<&PurchaseMarker> {
+        self.terms.constraints.iter().find_map(Constraint::purchase)
+    }
+
+    pub fn recovery(&self) -> Option<&RecoveryMarker> {
+        self.terms.constraints.iter().find_map(Constraint::recovery)
+    }
+
+    pub fn listing_id(&self) -> Option<Digest> {
+        self.purchase().map(|marker| marker.listing_id).or(self.recovery().map(|marker| marker.listing_id))
+    }
+
+    pub fn has_delivery_constraint(&self) -> bool {
+        self.terms.constraints.iter().any(Constraint::is_delivery)
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        self.terms.constraints.iter().any(|constraint| constraint.needs_approval_for(self.terms.price))
     }
 
     /// The digest that the output must have, if the request passed [`Request::check`] with one.
@@ -85,7 +111,7 @@ impl Request {
     }
 
     /// The refusals that come before any budget or money is touched.
-    pub fn check(&self, seller: &Seller, now: Timestamp) -> Result<(), Refusal> {
+    pub fn check(&self, seller: &Seller, arguments: &Canonical, now: Timestamp) -> Result<(), Refusal> {
         self.enforceable_digest().map_err(Refusal::Unenforceable)?;
         let terms = &self.terms;
         let refusals = [
@@ -93,8 +119,9 @@ impl Request {
             (terms.currency.as_ref().is_some_and(|code| *code != seller.currency), Refusal::CurrencyMismatch),
             (self.has_expired(now), Refusal::GrantExpired),
             (self.max_price.is_some_and(|cap| cap < terms.price), Refusal::PriceAboveCap),
+            (!terms.constraints.iter().all(|constraint| constraint.admits(arguments)), Refusal::Arguments),
         ];
-        refusals.into_iter().find(|(applies, _)| *applies).map_or(Ok(()), |(_, refusal)| Err(refusal))
+        first_that_applies(refusals).map_or(Ok(()), Err)
     }
 
     /// The first field in which this request differs from the one that `first` made under the same key.
@@ -102,20 +129,17 @@ impl Request {
         let grant = |request: &Self| request.grant.as_ref().map(|grant| (grant.id, grant.beside_downgrade));
         let currency =
             |request: &Self| request.terms.currency.clone().unwrap_or_else(|| first_currency.clone());
-        let changes = [
-            // First, so that a stranger learns nothing more about the operation.
-            ("requested_by", self.is_limited && self.requested_by != first.requested_by),
-            ("seller", self.seller != first.seller),
-            ("tool", self.tool != first.tool),
-            ("arguments", self.arguments != first.arguments),
-            ("grants", grant(self) != grant(first)),
-            ("max_price", self.max_price != first.max_price),
-            ("must_prepay", self.must_prepay != first.must_prepay),
-            ("terms.price", self.terms.price != first.terms.price),
-            ("terms.currency", currency(self) != currency(first)),
-            ("terms.rail", self.terms.rail != first.terms.rail),
-            ("terms.constraints", self.terms.constraints != first.terms.constraints),
-        ];
-        changes.into_iter().find(|(_, changed)| *changed).map(|(field, _)| field)
+        first_that_applies([
+            (self.seller != first.seller, "seller"),
+            (self.tool != first.tool, "tool"),
+            (self.arguments != first.arguments, "arguments"),
+            (grant(self) != grant(first), "grants"),
+            (self.max_price != first.max_price, "max_price"),
+            (self.must_prepay != first.must_prepay, "must_prepay"),
+            (self.terms.price != first.terms.price, "terms.price"),
+            (currency(self) != currency(first), "terms.currency"),
+            (self.terms.rail != first.terms.rail, "terms.rail"),
+            (self.terms.constraints != first.terms.constraints, "terms.constraints"),
+        ])
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use quittance_formats::{
     AccountId, Currency, SellerId, Tenant,
     json::{Canonical, Pointer},
+    keys::PublicKey,
 };
 use quittance_runtime::working_set::Keyed;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub struct Seller {
     pub idempotent: bool,
     pub transforms: Vec<Transform>,
     pub max_concurrency: u32,
+    /// The key that signs its listings.
+    pub listing_key: Option<PublicKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

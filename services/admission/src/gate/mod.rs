@@ -49,6 +49,8 @@ pub struct Gate {
     arguments: memory::Pool,
     outputs: memory::Pool,
     lanes: RwLock<HashMap<SellerKey, Arc<Lane>>>,
+    /// For operations that call no seller.
+    side_lane: Arc<Lane>,
     rates: Mutex<HashMap<Tenant, DefaultDirectRateLimiter>>,
 }
 
@@ -70,12 +72,14 @@ pub struct Ticket {
 
 impl Gate {
     pub fn new(settings: &Settings, shutdown: CancellationToken) -> Self {
+        let [arguments, outputs] = [(); 2].map(|()| memory::Pool::new(settings.max_bytes_in_flight / 2));
         Self {
+            side_lane: Lane::open(usize::MAX, &arguments, &outputs),
             settings: settings.clone(),
             shutdown,
             busy: Arc::default(),
-            arguments: memory::Pool::new(settings.max_bytes_in_flight / 2),
-            outputs: memory::Pool::new(settings.max_bytes_in_flight / 2),
+            arguments,
+            outputs,
             lanes: RwLock::default(),
             rates: Mutex::default(),
         }
@@ -112,13 +116,8 @@ impl Gate {
     }
 
     pub fn lane(&self, seller: &Seller) -> Arc<Lane> {
-        let open = || Lane {
-            running: Arc::default(),
-            limit: AtomicUsize::new(seller.max_concurrency as usize),
-            arguments: self.arguments.share(),
-            outputs: self.outputs.share(),
-        };
-        self.lanes.write().entry(seller.key()).or_insert_with(|| Arc::new(open())).clone()
+        let open = || Lane::open(seller.max_concurrency as usize, &self.arguments, &self.outputs);
+        self.lanes.write().entry(seller.key()).or_insert_with(open).clone()
     }
 
     /// Lets a new call in, if there is room for it.
@@ -131,8 +130,8 @@ impl Gate {
     }
 
     /// Lets an operation that was admitted before back in, whether or not there is room.
-    pub fn reenter(&self, seller: &Seller) -> Ticket {
-        let lane = self.lane(seller);
+    pub fn reenter(&self, seller: Option<&Arc<Seller>>) -> Ticket {
+        let lane = seller.map_or_else(|| self.side_lane.clone(), |seller| self.lane(seller));
         let (busy, running) = (Counted::new(&self.busy), Counted::new(&lane.running));
         Ticket { lane, busy: Some(busy), _running: running, _arguments: None }
     }
@@ -147,6 +146,11 @@ impl Gate {
 }
 
 impl Lane {
+    fn open(limit: usize, arguments: &memory::Pool, outputs: &memory::Pool) -> Arc<Self> {
+        let (arguments, outputs) = (arguments.share(), outputs.share());
+        Arc::new(Self { running: Arc::default(), limit: limit.into(), arguments, outputs })
+    }
+
     /// Takes up the limit of the seller as it is registered now.
     pub fn follow(&self, seller: &Seller) {
         self.limit.store(seller.max_concurrency as usize, Relaxed);

@@ -1,4 +1,4 @@
-//! Holds and settlements.
+//! Holds, settlements and refunds.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use quittance_proto::{
     common::v1::Rail,
     convert,
     payments::v1::{
-        self as pb, GetAccountRequest, HoldItem, HoldRefusal, HoldRequest, HoldResult, HoldState, SettleItem,
-        SettleRequest, SettleResult, hold_result, payments_service_client::PaymentsServiceClient,
-        settle_item::Ending, settle_result,
+        self as pb, GetAccountRequest, HoldItem, HoldRefusal, HoldRequest, HoldResult, HoldState, RefundItem,
+        RefundRequest, RefundResult, SettleItem, SettleRequest, SettleResult, hold_result,
+        payments_service_client::PaymentsServiceClient, refund_result, settle_item::Ending, settle_result,
     },
 };
 use quittance_runtime::{
@@ -20,7 +20,7 @@ use quittance_runtime::{
 use tonic::{Code, Request, Status};
 
 use super::{PeerError, Service};
-use crate::domain::{Operation, Refusal, Standing};
+use crate::domain::{self, Operation, RefundRefusal, Refusal, Standing};
 
 const PAYMENTS: Service = Service("payments");
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,12 +31,18 @@ pub struct Payments {
     client: Client,
     holds: Batcher<Calls<Hold>>,
     settlements: Batcher<Calls<Settle>>,
+    refunds: Batcher<Calls<Refund>>,
 }
 
 impl Payments {
     pub(super) fn new(connection: Connection) -> Self {
         let client = Client::new(connection);
-        Self { holds: batched(Hold(client.clone())), settlements: batched(Settle(client.clone())), client }
+        Self {
+            holds: batched(Hold(client.clone())),
+            settlements: batched(Settle(client.clone())),
+            refunds: batched(Refund(client.clone())),
+            client,
+        }
     }
 
     pub async fn hold(
@@ -51,7 +57,7 @@ impl Payments {
             traceparent: trace.into(),
             hold_id: operation.id.to_string(),
             payer: (&request.terms.payer).into(),
-            payee: (&operation.seller.payee).into(),
+            payee: operation.payee().into(),
             amount: request.terms.price.units(),
             currency: operation.currency().into(),
             rail: Rail::from(request.terms.rail).into(),
@@ -86,6 +92,31 @@ impl Payments {
             Some(settle_result::Result::Error(error)) => Err(PAYMENTS.refused(error)),
             None => Err(PAYMENTS.unreadable()),
         }
+    }
+
+    /// Returns what went back to the payer, or why nothing ever will.
+    pub async fn refund(
+        &self,
+        operation: &Operation,
+        refund: &domain::Refund,
+        trace: &str,
+    ) -> Result<Result<Amount, RefundRefusal>, PeerError> {
+        let item = RefundItem {
+            tenant: (&operation.request.tenant).into(),
+            traceparent: trace.into(),
+            hold_id: refund.original.to_string(),
+            refund_id: operation.id.to_string(),
+            amount: refund.amount.map(Amount::units),
+            funding_account: (&refund.funder).into(),
+        };
+        let result =
+            match self.refunds.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
+                Some(refund_result::Result::Refunded(amount)) => amount.try_into().ok().map(Ok),
+                Some(refund_result::Result::Refusal(refusal)) => read_refusal(refusal).map(Err),
+                Some(refund_result::Result::Error(error)) => return Err(PAYMENTS.refused(error)),
+                None => None,
+            };
+        result.ok_or(PAYMENTS.unreadable())
     }
 
     /// The currency of an account, if it exists.
@@ -127,6 +158,16 @@ fn read(standing: pb::Standing) -> Option<Standing> {
     })
 }
 
+fn read_refusal(number: i32) -> Option<RefundRefusal> {
+    Some(match number.try_into().ok()? {
+        pb::RefundRefusal::Unspecified => return None,
+        pb::RefundRefusal::ExceedsCapture => RefundRefusal::ExceedsCharge,
+        pb::RefundRefusal::InsufficientFunds => RefundRefusal::InsufficientFunds,
+        pb::RefundRefusal::UnknownFunder => RefundRefusal::UnknownFunder,
+        pb::RefundRefusal::TooMany => RefundRefusal::TooMany,
+    })
+}
+
 struct Hold(Client);
 
 impl BatchedRpc for Hold {
@@ -150,5 +191,18 @@ impl BatchedRpc for Settle {
 
     async fn call(&self, items: Vec<SettleItem>) -> Result<Vec<SettleResult>, Status> {
         Ok(self.0.clone().settle(SettleRequest { items }).await?.into_inner().results)
+    }
+}
+
+struct Refund(Client);
+
+impl BatchedRpc for Refund {
+    type Item = RefundItem;
+    type Result = RefundResult;
+
+    const NAME: &'static str = "admission.refund";
+
+    async fn call(&self, items: Vec<RefundItem>) -> Result<Vec<RefundResult>, Status> {
+        Ok(self.0.clone().refund(RefundRequest { items }).await?.into_inner().results)
     }
 }

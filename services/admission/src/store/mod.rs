@@ -1,5 +1,6 @@
 //! Admission's database.
 
+mod findings;
 mod observed;
 mod operations;
 mod payloads;
@@ -13,7 +14,7 @@ use quittance_runtime::{
     writer::Writer,
 };
 
-use crate::domain::{Answer, Command};
+use crate::domain::{Answer, Budget, Command, DigestKey};
 
 const SCHEMA: Schema =
     Schema { service: "admission", migrations: &[include_str!("../../migrations/0001_operations.sql")] };
@@ -36,6 +37,10 @@ impl Store {
 
     pub fn health(&self) -> Health {
         self.database.health()
+    }
+
+    pub async fn budget(&self, grant: DigestKey) -> Result<Budget, DbError> {
+        Ok(self.database.get(grant.clone()).await?.unwrap_or_else(|| Budget::unused(grant)))
     }
 
     /// Answers once the command is durable.

@@ -23,6 +23,12 @@ pub struct Stored {
     pub receipt: Option<Canonical>,
 }
 
+impl Stored {
+    pub fn has_ended(&self) -> bool {
+        self.receipt.is_some()
+    }
+}
+
 /// A row of a list. One that is damaged must not hide the others.
 pub struct Listed {
     pub id: OperationId,
@@ -38,6 +44,12 @@ pub struct Filter {
     pub request_id: Option<RequestId>,
     pub state: Option<State>,
     pub stuck: bool,
+}
+
+impl Filter {
+    pub fn all(tenant: Tenant) -> Self {
+        Self { tenant, user: None, payer: None, seller: None, request_id: None, state: None, stuck: false }
+    }
 }
 
 impl Store {

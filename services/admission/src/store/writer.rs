@@ -9,7 +9,9 @@ use quittance_runtime::{
 };
 
 use super::payloads::PAYLOADS;
-use crate::domain::{Answer, Books, Budget, Command, Needs, Operation, Payload, Row, Seller, Write};
+use crate::domain::{
+    Answer, Books, Budget, Command, Needs, Operation, Payload, Row, Seller, SignedListing, Write,
+};
 
 const OPERATIONS: Table = Table {
     name: "operations",
@@ -40,6 +42,7 @@ impl writer::Store for Commits {
                 Write::Progress { output: Some(output), .. } => output.size(),
                 _ => 0,
             },
+            Command::AdmitRefund(_) | Command::Revoke { .. } => 0,
         }
     }
 
@@ -65,6 +68,7 @@ async fn load(transaction: &mut Transaction, needs: Needs) -> Result<Books, DbEr
             .into_iter()
             .collect(),
         budgets: transaction.load(needs.budgets).await?,
+        purchases: transaction.load(needs.purchases).await?,
         ..Books::default()
     };
     // If another replica admits one of these meanwhile, the unique index makes this batch start again.
@@ -79,12 +83,15 @@ async fn load(transaction: &mut Transaction, needs: Needs) -> Result<Books, DbEr
         books.paused.extend(is_paused.then(|| seller.tenant.clone()));
         books.sellers.insert(seller.key(), Arc::new(seller));
     }
+    let listings = transaction.look_up(SignedListing::TABLE.by_key(), "body", needs.listings).await?;
+    books.listings = listings.into_iter().map(|(Body(listing),)| listing).collect();
     Ok(books)
 }
 
 async fn save(transaction: &mut Transaction, books: &Books) -> Result<(), DbError> {
     let changes = &books.changes;
     transaction.save(&books.budgets).await?;
+    transaction.save(&books.purchases).await?;
     transaction.upsert(&OPERATIONS, changes.operations.values().map(operation_columns).collect()).await?;
     transaction.insert(&PAYLOADS, changes.payloads.iter().map(payload_columns).collect()).await?;
     transaction.insert(&RECEIPTS, changes.receipts.clone()).await

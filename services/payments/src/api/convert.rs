@@ -1,6 +1,6 @@
 //! The ledger's values and errors, as the API shows them.
 
-use quittance_formats::OperationId;
+use quittance_formats::{Amount, OperationId};
 use quittance_proto::{
     common::v1::Rail,
     convert::{duration, timestamp},
@@ -11,7 +11,9 @@ use tonic::Code;
 
 use crate::{
     audit::Part,
-    domain::{Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Refusal, Standing},
+    domain::{
+        Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Refund, RefundRefusal, Refusal, Standing,
+    },
 };
 
 impl From<Error> for Problem {
@@ -39,6 +41,8 @@ impl From<Error> for Problem {
                 problem(Code::AlreadyExists, "REQUEST_ID_REUSED").with("field", field)
             }
             Error::ChangedHold { field } => problem(Code::AlreadyExists, "HOLD_CHANGED").with("field", field),
+            Error::ChangedRefund => problem(Code::AlreadyExists, "REFUND_CHANGED"),
+            Error::RefundOfOpenHold => problem(Code::FailedPrecondition, "HOLD_OPEN"),
             Error::CaptureTooLarge { held } => {
                 problem(Code::InvalidArgument, "CAPTURE_TOO_LARGE").with("held", held)
             }
@@ -111,16 +115,23 @@ macro_rules! entry_kinds {
     };
 }
 
-entry_kinds!(Deposit, Withdrawal, Hold, Capture, Release, Expiry, Prepayment);
+entry_kinds!(Deposit, Withdrawal, Hold, Capture, Release, Expiry, Prepayment, Refund);
 
 impl From<Hold> for pb::Hold {
     fn from(hold: Hold) -> Self {
+        let refund = |(refund, amount): (&Refund, Amount)| pb::Refund {
+            refund_id: refund.order.id.to_string(),
+            funding_account: refund.order.funder.to_string(),
+            amount: amount.units(),
+            create_time: Some(timestamp(refund.at)),
+        };
         let tombstone = Self {
             hold_id: hold.id.to_string(),
             standing: Some(hold.standing(now()).into()),
             create_time: Some(timestamp(hold.created_at)),
             expire_time: hold.expires_at.map(timestamp),
             end_time: hold.ended_at.map(timestamp),
+            refunds: hold.applied_refunds().map(refund).collect(),
             ..Self::default()
         };
         let Some(terms) = hold.terms else { return tombstone };
@@ -166,6 +177,17 @@ impl From<Refusal> for pb::HoldRefusal {
             Refusal::UnknownPayer => Self::UnknownPayer,
             Refusal::UnknownPayee => Self::UnknownPayee,
             Refusal::CurrencyMismatch => Self::CurrencyMismatch,
+        }
+    }
+}
+
+impl From<RefundRefusal> for pb::RefundRefusal {
+    fn from(refusal: RefundRefusal) -> Self {
+        match refusal {
+            RefundRefusal::ExceedsCapture => Self::ExceedsCapture,
+            RefundRefusal::InsufficientFunds => Self::InsufficientFunds,
+            RefundRefusal::UnknownFunder => Self::UnknownFunder,
+            RefundRefusal::TooMany => Self::TooMany,
         }
     }
 }

@@ -1,11 +1,11 @@
-//! Placing, settling and reading holds.
+//! Placing, settling, refunding and reading holds.
 
 use std::time::Duration;
 
 use quittance_formats::{Rail, Tenant};
 use quittance_proto::{
     convert::read_rail,
-    payments::v1::{self as pb, hold_result, settle_item, settle_result},
+    payments::v1::{self as pb, hold_result, refund_result, settle_item, settle_result},
 };
 use quittance_runtime::{
     batch::Lost,
@@ -16,7 +16,7 @@ use quittance_runtime::{
 
 use super::{Api, convert};
 use crate::{
-    domain::{Command, Ending, Error, Hold, HoldKey, Outcome, Terms},
+    domain::{Command, Ending, Error, Hold, HoldKey, Outcome, RefundOrder, Terms},
     store,
 };
 
@@ -47,6 +47,24 @@ impl Api {
             pb::SettleResult { result: Some(result) }
         };
         Ok(self.apply_each(items.iter().map(read_settlement)).await?.into_iter().map(answer).collect())
+    }
+
+    pub(super) async fn refund_all(
+        &self,
+        items: &[pb::RefundItem],
+    ) -> Result<Vec<pb::RefundResult>, DbError> {
+        let answer = |outcome: Result<Outcome, Problem>| {
+            let result = match outcome {
+                Ok(Outcome::Refund(Ok(amount))) => refund_result::Result::Refunded(amount.units()),
+                Ok(Outcome::Refund(Err(refusal))) => {
+                    refund_result::Result::Refusal(pb::RefundRefusal::from(refusal).into())
+                }
+                Ok(other) => refund_result::Result::Error(convert::problem(other).into()),
+                Err(problem) => refund_result::Result::Error(problem.into()),
+            };
+            pb::RefundResult { result: Some(result) }
+        };
+        Ok(self.apply_each(items.iter().map(read_refund)).await?.into_iter().map(answer).collect())
     }
 
     /// Applies the well-formed commands, and answers every item in its place.
@@ -117,4 +135,13 @@ fn read_settlement(item: &pb::SettleItem) -> Result<Command, Problem> {
         settle_item::Ending::Release(_) => Ending::Release,
     };
     Ok(Command::Settle { key, ending })
+}
+
+fn read_refund(item: &pb::RefundItem) -> Result<Command, Problem> {
+    let order = RefundOrder {
+        id: required("refund_id", &item.refund_id)?,
+        amount: item.amount.map(|amount| checked("amount", amount)).transpose()?,
+        funder: required("funding_account", &item.funding_account)?,
+    };
+    Ok(Command::Refund { key: read_key(&item.tenant, &item.hold_id)?, order })
 }

@@ -92,6 +92,12 @@ impl PaymentsService for Api {
         Ok(pb::SettleResponse { results: self.settle_all(&request.get_ref().items).await? }.into())
     }
 
+    async fn refund(&self, request: Request<pb::RefundRequest>) -> Reply<pb::RefundResponse> {
+        Caller::of(&request, &[Role::Admission])?;
+        let _spans = TRACER.batch("Refund", &request.get_ref().items, |item| &item.traceparent);
+        Ok(pb::RefundResponse { results: self.refund_all(&request.get_ref().items).await? }.into())
+    }
+
     type AuditLedgerStream = BoxStream<'static, Result<pb::AuditLedgerResponse, Status>>;
 
     async fn audit_ledger(&self, request: Request<pb::AuditLedgerRequest>) -> Reply<Self::AuditLedgerStream> {

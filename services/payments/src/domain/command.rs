@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use quittance_formats::{AccountId, Currency, Tenant};
+use quittance_formats::{AccountId, Amount, Currency, Tenant};
 use quittance_runtime::working_set::WorkingSet;
 
 use super::{
-    Account, AccountKey, Ending, Entry, Error, Hold, HoldKey, Standing, Terms, TransferKey, TransferOrder,
+    Account, AccountKey, Ending, Entry, Error, Hold, HoldKey, RefundOrder, RefundRefusal, Standing, Terms,
+    TransferKey, TransferOrder,
 };
 
 /// Each is safe to repeat.
@@ -26,6 +27,10 @@ pub enum Command {
         key: HoldKey,
         ending: Ending,
     },
+    Refund {
+        key: HoldKey,
+        order: RefundOrder,
+    },
     /// Ends the hold if its time is up.
     Expire(HoldKey),
 }
@@ -40,6 +45,8 @@ pub enum Outcome {
     Standing(Standing),
     /// The hold has another ending than the one that was asked for.
     Conflict(Standing),
+    /// What a refund gave back, now or before, or why it never will.
+    Refund(Result<Amount, RefundRefusal>),
     /// The command was not carried out.
     Error(Error),
 }
@@ -47,7 +54,10 @@ pub enum Outcome {
 impl Command {
     pub fn hold_key(&self) -> Option<&HoldKey> {
         match self {
-            Self::Hold { key, .. } | Self::Settle { key, .. } | Self::Expire(key) => Some(key),
+            Self::Hold { key, .. }
+            | Self::Settle { key, .. }
+            | Self::Refund { key, .. }
+            | Self::Expire(key) => Some(key),
             Self::CreateAccount { .. } | Self::Transfer(_) => None,
         }
     }
@@ -66,6 +76,10 @@ impl Command {
         };
         let stored = self.hold_key().and_then(|key| holds.get(key));
         let pair = match (self, stored) {
+            (Self::Refund { key, order }, stored) => {
+                let payer = stored.and_then(|hold| hold.terms.as_ref()).map(|terms| &terms.payer);
+                Some([&order.funder, payer.unwrap_or(&order.funder)].map(|id| (key.0.clone(), id.clone())))
+            }
             (_, Some(hold)) => {
                 hold.terms.as_ref().filter(|_| hold.state.is_open()).map(|terms| parties(&hold.tenant, terms))
             }

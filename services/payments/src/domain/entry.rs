@@ -15,6 +15,18 @@ id_type!(
 pub enum Step {
     Opening,
     Ending,
+    /// A hold's refunds, counted from zero.
+    Refund(u8),
+}
+
+impl Step {
+    fn number(self) -> u8 {
+        match self {
+            Self::Opening => 0,
+            Self::Ending => 1,
+            Self::Refund(number) => number.saturating_add(2),
+        }
+    }
 }
 
 /// Entries sort by source, so those of one hold lie together, and new ones near the end.
@@ -34,6 +46,7 @@ pub enum EntryKind {
     Release,
     Expiry,
     Prepayment,
+    Refund,
 }
 
 /// One account's side of a posting. It never changes once written.
@@ -80,7 +93,7 @@ pub struct Posting {
 impl Posting {
     /// Each leg, with the id of its entry.
     pub fn numbered_legs(&self) -> impl Iterator<Item = (EntryId, &Leg)> {
-        let id = |leg| EntryId { source: self.source, step: self.step as u8, leg };
+        let id = |leg| EntryId { source: self.source, step: self.step.number(), leg };
         (0..).map(id).zip(&self.legs)
     }
 }

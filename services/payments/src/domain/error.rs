@@ -22,6 +22,10 @@ pub enum Error {
     ChangedTransfer { field: &'static str },
     #[error("the hold already exists, with another `{field}`")]
     ChangedHold { field: &'static str },
+    #[error("the refund already exists, with another amount or funding account")]
+    ChangedRefund,
+    #[error("the hold is still open, so there is nothing to refund yet")]
+    RefundOfOpenHold,
     #[error("the capture is more than the {held} held")]
     CaptureTooLarge { held: Amount },
     #[error("the account `{0}` holds less than its open holds; run `quittance audit`")]

@@ -9,6 +9,8 @@ pub enum Fault {
     Unbalanced(i64),
     #[error("the hold's entries are not those that its terms and state call for")]
     HoldDiffersFromEntries,
+    #[error("the hold's refunds add up to more than it captured")]
+    RefundsExceedCapture,
     #[error("the ledger has entries for this hold, but not the hold")]
     EntriesWithoutHold,
     #[error("the account's balances exceed its entries by {} available and {} held", .0.available, .0.held)]
@@ -30,6 +32,7 @@ pub fn check_source(hold: Option<&Hold>, entries: &[Entry]) -> Result<(), Fault>
         }
     }
     match hold {
+        Some(hold) if hold.refundable().is_none() => Err(Fault::RefundsExceedCapture),
         Some(hold) if !has_its_entries(hold, entries) => Err(Fault::HoldDiffersFromEntries),
         None if entries.iter().any(|entry| entry.cause.requested.is_none()) => Err(Fault::EntriesWithoutHold),
         _ => Ok(()),
@@ -37,8 +40,9 @@ pub fn check_source(hold: Option<&Hold>, entries: &[Entry]) -> Result<(), Fault>
 }
 
 fn has_its_entries(hold: &Hold, entries: &[Entry]) -> bool {
-    let postings = [hold.opening(), hold.ending()];
-    let expected = postings.iter().flatten().flat_map(|posting| {
+    let postings =
+        Vec::from_iter(hold.opening().into_iter().chain(hold.ending()).chain(hold.refund_postings()));
+    let expected = postings.iter().flat_map(|posting| {
         posting.numbered_legs().map(|(id, leg)| (id, &leg.account, leg.change, &posting.cause))
     });
     let stored = entries.iter().map(|entry| (entry.id, &entry.account, entry.change, &entry.cause));

@@ -6,7 +6,7 @@ use quittance_formats::{AccountId, Amount, Currency, OperationId, Rail, Tenant, 
 use quittance_runtime::working_set::Keyed;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, EntryKind, Leg, Posting, Step};
+use super::{Cause, EntryKind, Leg, Posting, Refund, Step};
 
 pub type HoldKey = (Tenant, OperationId);
 
@@ -93,12 +93,22 @@ pub struct Hold {
     /// Absent if the hold was never open.
     pub expires_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
+    pub refunds: Vec<Refund>,
 }
 
 impl Hold {
     pub(super) fn open((tenant, id): HoldKey, terms: Terms, lifetime: Duration, now: Timestamp) -> Self {
         let (terms, expires_at) = (Some(terms), Some(now + lifetime));
-        Self { tenant, id, terms, state: HoldState::Open, created_at: now, expires_at, ended_at: None }
+        Self {
+            tenant,
+            id,
+            terms,
+            state: HoldState::Open,
+            created_at: now,
+            expires_at,
+            ended_at: None,
+            refunds: Vec::new(),
+        }
     }
 
     /// A hold that is never open: a prepayment, a refusal or a tombstone.
@@ -108,7 +118,16 @@ impl Hold {
         state: HoldState,
         now: Timestamp,
     ) -> Self {
-        Self { tenant, id, terms, state, created_at: now, expires_at: None, ended_at: Some(now) }
+        Self {
+            tenant,
+            id,
+            terms,
+            state,
+            created_at: now,
+            expires_at: None,
+            ended_at: Some(now),
+            refunds: Vec::new(),
+        }
     }
 
     /// When the hold expires, as long as it is open.
@@ -150,7 +169,7 @@ impl Hold {
         Some(self.posting(Step::Ending, kind, self.ended_at?, legs))
     }
 
-    fn posting(&self, step: Step, kind: EntryKind, at: Timestamp, legs: Vec<Leg>) -> Posting {
+    pub(super) fn posting(&self, step: Step, kind: EntryKind, at: Timestamp, legs: Vec<Leg>) -> Posting {
         Posting { source: self.id.derive(), step, cause: Cause { kind, at, requested: None }, legs }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use quittance_formats::{AccountId, Currency, Rail, Tenant, Timestamp};
+use quittance_formats::{AccountId, Amount, Currency, Rail, Tenant, Timestamp};
 use quittance_runtime::working_set::WorkingSet;
 
 use super::{
-    Account, AccountKey, Command, Ending, Entry, Error, Hold, HoldKey, HoldState, Outcome, Posting, Refusal,
-    Terms, Transfer, TransferOrder,
+    Account, AccountKey, Command, Ending, Entry, Error, Hold, HoldKey, HoldState, Outcome, Posting, Refund,
+    RefundOrder, RefundRefusal, Refusal, Terms, Transfer, TransferOrder,
 };
 
 /// The rows that a batch of commands needs. One that is missing here is taken not to exist.
@@ -45,6 +45,7 @@ impl Ledger {
                 let is_as_asked = standing.state == HoldState::from(*ending);
                 Ok(if is_as_asked { Outcome::Standing(standing) } else { Outcome::Conflict(standing) })
             }
+            Command::Refund { key, order } => self.refund(key, order, now).map(Outcome::Refund),
             Command::Expire(key) => Ok(Outcome::Standing(self.hold(key)?.standing(now))),
         }
     }
@@ -142,6 +143,34 @@ impl Ledger {
             }
             (Some(hold), _) => self.end(hold.clone(), ending.into(), now),
         }
+    }
+
+    fn refund(
+        &mut self,
+        key: &HoldKey,
+        order: &RefundOrder,
+        now: Timestamp,
+    ) -> Result<Result<Amount, RefundRefusal>, Error> {
+        let hold = self.hold(key)?;
+        if let Some(first) = hold.refunds.iter().find(|refund| refund.order.id == order.id) {
+            return if first.order == *order { Ok(first.result) } else { Err(Error::ChangedRefund) };
+        }
+        let (amount, terms) = match (hold.size_refund(order), &hold.terms) {
+            _ if hold.state.is_open() => return Err(Error::RefundOfOpenHold),
+            (Ok(Amount::ZERO), _) | (Ok(_), None) => return Err(Error::ZeroAmount),
+            (Ok(amount), Some(terms)) => (amount, terms),
+            (Err(refusal), _) => return Ok(Err(refusal)),
+        };
+        // These refusals are stored, so that a stale repeat cannot succeed once the money has come.
+        let result = match self.user_account(&key.0, &order.funder, &terms.currency) {
+            Err(_) => Err(RefundRefusal::UnknownFunder),
+            Ok(funder) if funder.balances.available < amount.units() => Err(RefundRefusal::InsufficientFunds),
+            Ok(_) => Ok(amount),
+        };
+        let mut hold = hold.clone();
+        hold.refunds.push(Refund { order: order.clone(), result, at: now });
+        let posting = hold.refund_postings().last().filter(|_| result.is_ok());
+        self.put_hold(posting, hold).map(|()| result)
     }
 
     fn expire_if_due(&mut self, key: &HoldKey, now: Timestamp) -> Result<(), Error> {

@@ -10,6 +10,7 @@ mod error;
 mod fault;
 mod hold;
 mod ledger;
+mod refund;
 mod transfer;
 
 pub use account::{Account, AccountKey, Balances};
@@ -19,4 +20,5 @@ pub use error::Error;
 pub use fault::{Fault, check_source};
 pub use hold::{Ending, Hold, HoldKey, HoldState, Refusal, Standing, Terms};
 pub use ledger::Ledger;
+pub use refund::{Refund, RefundOrder, RefundRefusal};
 pub use transfer::{Direction, Transfer, TransferKey, TransferOrder};

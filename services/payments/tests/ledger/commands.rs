@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use quittance_formats::{Amount, OperationId, Rail, Tenant, UserId};
 use quittance_payments::domain::{
-    AccountKey, Command, Direction, Ending, HoldKey, Requested, SourceId, Terms, TransferOrder,
+    AccountKey, Command, Direction, Ending, HoldKey, RefundOrder, Requested, SourceId, Terms, TransferOrder,
 };
 
 pub const LIFETIME: Duration = Duration::from_secs(10);
@@ -73,4 +73,11 @@ pub fn release(number: u8) -> Command {
 
 pub fn expire(number: u8) -> Command {
     Command::Expire(hold_key(number))
+}
+
+/// The refund numbered `id` of the hold `number`. With no `units`, it asks for all that is left.
+pub fn refund(number: u8, id: u8, funder: &str, units: Option<i64>) -> Command {
+    let id = OperationId::named([number, id]);
+    let order = RefundOrder { id, amount: units.map(amount), funder: funder.parse().unwrap() };
+    Command::Refund { key: hold_key(number), order }
 }

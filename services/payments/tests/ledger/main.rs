@@ -4,5 +4,6 @@
 
 mod commands;
 mod properties;
+mod refunds;
 mod rows;
 mod tables;

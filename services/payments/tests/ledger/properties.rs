@@ -8,7 +8,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use quittance_formats::{Amount, Timestamp};
-use quittance_payments::domain::{Balances, Command, Entry, Error, Outcome, SourceId, check_source};
+use quittance_payments::domain::{Balances, Command, Entry, Error, Hold, Outcome, SourceId, check_source};
 
 use crate::{commands::*, rows::Rows};
 
@@ -27,6 +27,7 @@ fn history() -> impl Strategy<Value = History> {
         4 => (number(), name(), name(), units()).prop_map(|(it, from, to, units)| hold(it, from, to, units)),
         1 => (number(), name(), name(), units()).prop_map(|(it, from, to, units)| prepay(it, from, to, units)),
         4 => (number(), units()).prop_map(|(it, units)| capture(it, units)),
+        4 => (number(), 0..3_u8, name(), prop::option::of(units())).prop_map(|(it, id, from, units)| refund(it, id, from, units)),
         1 => number().prop_map(release),
         1 => number().prop_map(expire),
     ];
@@ -114,7 +115,7 @@ proptest! {
     }
 
     #[test]
-    fn every_hold_can_end_and_then_never_changes(history in history()) {
+    fn every_hold_can_end_and_then_only_gains_refunds(history in history()) {
         let mut rows = opened();
         for (now, command) in history.iter().flat_map(|(now, commands)| commands.iter().map(|it| (*now, it))) {
             let before = rows.holds.clone();
@@ -123,7 +124,9 @@ proptest! {
                 prop_assert!(is_the_callers_fault, "{}", error);
             }
             for (key, ended) in before.iter().filter(|(_, hold)| !hold.state.is_open()) {
-                prop_assert_eq!(&rows.holds[key], ended);
+                let hold = &rows.holds[key];
+                prop_assert!(hold.refunds.starts_with(&ended.refunds));
+                prop_assert_eq!(&Hold { refunds: ended.refunds.clone(), ..hold.clone() }, ended);
             }
         }
     }

@@ -38,6 +38,7 @@ fn describe(outcome: Outcome) -> String {
         Outcome::Entry(entry) => format!("entry {} leaves {}", entry.sequence, entry.balances.available),
         Outcome::Standing(it) => standing(it),
         Outcome::Conflict(it) => format!("conflict: {}", standing(it)),
+        Outcome::Refund(result) => format!("{result:?}"),
         Outcome::Error(error) => format!("{error:?}").replace('"', ""),
     }
 }

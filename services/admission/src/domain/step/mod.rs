@@ -5,6 +5,7 @@
 //! A stale driver then repeats a request that was already decided, and nothing else.
 
 mod vocabulary;
+mod waits;
 
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use quittance_formats::{Amount, Digest, Rail, RunId, State, Timestamp, json::Can
 pub use vocabulary::{Effect, Event, IllegalEvent, Output, Policy, Reply, RunResult, Standing, Write};
 
 use super::{
-    Conclusion, Delivery, Denial, Failure, Form, Money, Operation, Outcome, Phase, Refusal, Setback, receipt,
+    Conclusion, Delivery, Denial, Failure, Form, Money, Operation, Outcome, Phase, RefundRefusal, Refusal,
+    Setback, receipt,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -28,6 +30,7 @@ pub fn step(
 ) -> Result<Effect, IllegalEvent> {
     let illegal = IllegalEvent { state: operation.state(), event: (&event).into() };
     let (phase, is_stuck) = (operation.phase.clone(), operation.is_stuck());
+    let can_be_cancelled = operation.can_be_cancelled();
     let mut step = Step { operation, now, policy };
     Ok(match (phase, event) {
         (Phase::Ended(Conclusion { outcome: Outcome::Denied(_), .. }, _), Event::Disputed(read)) => {
@@ -36,9 +39,16 @@ pub fn step(
         }
         (Phase::Ended(..), _) => return Err(illegal),
 
-        (_, Event::Committed) => step.proceed().ok_or(illegal)?,
+        (_, Event::Committed)
+        | (Phase::AwaitingApproval { .. } | Phase::AwaitingNonce { .. }, Event::Resumed) => {
+            step.proceed().ok_or(illegal)?
+        }
         (Phase::Calling { recall_by, .. }, Event::Resumed) => step.resume_call(recall_by),
         (_, Event::Resumed) => step.commit_progress(None),
+
+        (Phase::AwaitingApproval { until }, Event::Decided(approval)) => step.on_decision(approval, until),
+        (Phase::AwaitingNonce { until }, Event::Executed) => step.on_execution(until),
+        (_, Event::Cancelled) if can_be_cancelled => step.turn_down(Refusal::Cancelled),
 
         (Phase::Holding, Event::Held(standing)) => step.on_hold(standing),
         (Phase::Calling { .. }, Event::Replied(reply)) => step.on_reply(reply),
@@ -46,6 +56,7 @@ pub fn step(
             step.on_verdict(delivery, run, result, observed)
         }
         (Phase::Settling(conclusion), Event::Settled(standing)) => step.on_settlement(conclusion, standing),
+        (Phase::Refunding, Event::Refunded(result)) => step.on_refund(result),
         (Phase::Signing(conclusion, money), Event::Signed(receipt)) => step.end(conclusion, money, receipt),
 
         (_, Event::Faltered(cause)) => step.park(cause, false),
@@ -64,30 +75,38 @@ struct Step<'a> {
 impl Step<'_> {
     /// Does what the phase just stored calls for.
     fn proceed(&mut self) -> Option<Effect> {
-        let timeout = self.operation.seller.timeout;
-        let lifetime = timeout + self.policy.hold_margin;
+        let wait = self.operation.nonce.map_or(Duration::ZERO, |_| self.policy.nonce_lifetime);
+        let lifetime = wait + self.timeout() + self.policy.hold_margin;
         Some(match self.operation.phase.clone() {
+            Phase::AwaitingApproval { until } => self.wait(until, Refusal::ApprovalExpired),
+            Phase::AwaitingNonce { until } => self.wait(until, Refusal::NonceExpired),
+            // A prepayment could not be undone if the nonce were never used.
+            Phase::Holding if self.is_preflight() && self.is_prepaid() => self.await_nonce(),
             Phase::Holding if self.price().is_zero() => self.on_hold(Standing::Open { remaining: lifetime }),
             Phase::Holding => Effect::Hold { lifetime },
             Phase::Calling { call_by, .. } if self.now > call_by => {
                 self.abort(Outcome::Failed(Failure::Interrupted))
             }
-            Phase::Calling { .. } => Effect::Call { deadline: self.now + timeout },
+            Phase::Calling { .. } => {
+                Effect::Call { seller: self.operation.seller()?.clone(), deadline: self.now + self.timeout() }
+            }
             Phase::Checking(_) => Effect::Check { expected: self.operation.request.expected_digest()? },
             Phase::Settling(conclusion) => self.settle(conclusion),
+            Phase::Refunding => Effect::Refund(self.operation.refund()?.clone()),
             Phase::Signing(conclusion, money) => self.sign(conclusion, money),
             Phase::Ended(..) => return None,
         })
     }
 
     fn on_hold(&mut self, standing: Standing) -> Effect {
-        let needed = self.operation.seller.timeout + self.policy.hold_margin / 2;
+        let needed = self.timeout() + self.policy.hold_margin / 2;
         let refused = |refusal| Conclusion::from(Outcome::Refused(refusal));
         match standing {
             Standing::Open { .. } if self.operation.request.has_expired(self.now) => {
                 self.abort(Outcome::Refused(Refusal::GrantExpired))
             }
             Standing::Open { remaining } => match remaining.checked_sub(needed) {
+                Some(_) if self.is_preflight() => self.await_nonce(),
                 Some(spare) => self.dispatch(spare),
                 None => self.abort(Outcome::Refused(Refusal::HoldLapsed)),
             },
@@ -104,21 +123,26 @@ impl Step<'_> {
 
     /// Spends the invocation. Only the driver that wins this commit calls the seller.
     fn dispatch(&mut self, spare: Duration) -> Effect {
-        self.operation
-            .enter(&[State::ReadyToDispatch, State::CapturePending, State::DispatchCommitted], self.now);
-        self.claim_call(self.now + spare)
+        if !self.operation.has_passed(State::ReadyToDispatch) {
+            self.operation.enter(&[State::ReadyToDispatch], self.now);
+        }
+        self.operation.enter(&[State::CapturePending, State::DispatchCommitted], self.now);
+        let (lease, is_paid) =
+            (self.claim_call(self.now + spare), self.is_prepaid() && !self.price().is_zero());
+        self.commit(if is_paid { Write::Progress { lease, output: None } } else { Write::Guarded { lease } })
     }
 
-    fn claim_call(&mut self, recall_by: Timestamp) -> Effect {
+    /// Returns the lease that covers the call.
+    fn claim_call(&mut self, recall_by: Timestamp) -> Duration {
         self.advance(Phase::Calling { call_by: self.now + self.policy.lease, recall_by });
-        let lease = self.operation.seller.timeout + self.policy.lease;
-        self.commit(Write::Progress { lease, output: None })
+        self.timeout() + self.policy.lease
     }
 
     /// The last driver may have called the seller, and left no output.
     fn resume_call(&mut self, recall_by: Timestamp) -> Effect {
-        if self.operation.seller.idempotent && self.now <= recall_by {
-            self.claim_call(recall_by)
+        if self.operation.seller().is_some_and(|seller| seller.idempotent) && self.now <= recall_by {
+            let lease = self.claim_call(recall_by);
+            self.commit(Write::Progress { lease, output: None })
         } else {
             self.abort(Outcome::Failed(Failure::Interrupted))
         }
@@ -224,6 +248,14 @@ impl Step<'_> {
         }
     }
 
+    /// Needs no commit: payments repeats its first answer to anyone who asks again.
+    fn on_refund(&mut self, result: Result<Amount, RefundRefusal>) -> Effect {
+        match result {
+            Ok(amount) => self.sign(Outcome::Refunded.into(), Money::Refunded(amount)),
+            Err(refusal) => self.sign(Outcome::NotRefunded(refusal).into(), Money::Untouched),
+        }
+    }
+
     fn sign(&mut self, conclusion: Conclusion, money: Money) -> Effect {
         let receipt = receipt::draft(self.operation, &conclusion, money, self.now);
         if !matches!(self.operation.phase, Phase::Signing(..)) {
@@ -243,15 +275,24 @@ impl Step<'_> {
         let given_up = Conclusion::from(Outcome::GivenUp);
         // With nothing to release, a verdict that was reached stands.
         let has_hold = !self.price().is_zero() && !self.is_prepaid();
+        let is_refused = self.operation.setback.as_ref().is_some_and(|setback| setback.is_contradiction);
         match phase {
-            Phase::Holding | Phase::Calling { .. } => self.advance(Phase::Settling(given_up)),
+            Phase::AwaitingApproval { .. }
+            | Phase::Holding
+            | Phase::AwaitingNonce { .. }
+            | Phase::Calling { .. } => self.advance(Phase::Settling(given_up)),
             Phase::Checking(delivery) => {
                 self.advance(Phase::Settling(Conclusion { delivery: Some(delivery), ..given_up }));
             }
             Phase::Settling(conclusion) if has_hold => {
                 self.advance(Phase::Settling(Conclusion { outcome: Outcome::GivenUp, ..conclusion }));
             }
-            Phase::Settling(_) | Phase::Signing(..) | Phase::Ended(..) => {}
+            // A refund that payments has not answered may have been made, so it cannot be given up.
+            Phase::Refunding if is_refused => {
+                let outcome = Outcome::NotRefunded(RefundRefusal::GivenUp);
+                self.advance(Phase::Signing(outcome.into(), Money::Untouched));
+            }
+            Phase::Settling(_) | Phase::Refunding | Phase::Signing(..) | Phase::Ended(..) => {}
         }
         self.commit_progress(None)
     }
@@ -290,6 +331,10 @@ impl Step<'_> {
             Some(expected) => delivery.meets(expected),
             None => delivery.form != Form::Unusable,
         }
+    }
+
+    fn timeout(&self) -> Duration {
+        self.operation.seller().map_or(Duration::ZERO, |seller| seller.timeout)
     }
 
     fn price(&self) -> Amount {

@@ -1,10 +1,10 @@
 //! What the step function is told, and what it asks for.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use quittance_formats::{Amount, Digest, RunId, State, Timestamp, json::Canonical, receipt::Receipt};
 
-use crate::domain::{Denial, DisputeRead, Failure, Refusal};
+use crate::domain::{Approval, Denial, DisputeRead, Failure, Refund, RefundRefusal, Refusal, Seller};
 
 /// An operator's settings, as far as the rules depend on them.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +13,8 @@ pub struct Policy {
     pub lease: Duration,
     /// How much longer than its seller's timeout a hold lasts. Half of it must be left at dispatch.
     pub hold_margin: Duration,
+    /// How long after its preflight a call can be made.
+    pub nonce_lifetime: Duration,
     pub stuck_after_failures: u32,
 }
 
@@ -26,6 +28,7 @@ pub enum Effect {
         lifetime: Duration,
     },
     Call {
+        seller: Arc<Seller>,
         deadline: Timestamp,
     },
     Check {
@@ -33,15 +36,24 @@ pub enum Effect {
     },
     Capture(Amount),
     Release,
+    Refund(Arc<Refund>),
     Sign(Box<Receipt>),
 }
 
-/// What is stored with an operation. After any but `Progress`, its driver stops.
+/// What is stored with an operation. After `Park`, `End` or `Note`, its driver stops.
 #[derive(Clone, Debug)]
 pub enum Write {
     Progress {
         lease: Duration,
         output: Option<Canonical>,
+    },
+    /// Progress that reserves an approved call's budget. The books answer with how that went.
+    Authorize {
+        lease: Duration,
+    },
+    /// Progress towards the seller, which the books turn into a refusal if the grant is revoked.
+    Guarded {
+        lease: Duration,
     },
     Park {
         delay: Duration,
@@ -55,10 +67,14 @@ pub enum Write {
 
 #[derive(Clone, Debug, strum::IntoStaticStr)]
 pub enum Event {
-    /// The operation was admitted, or a `Progress` was stored, by this driver.
+    /// The operation was admitted, or its progress was stored, by this driver.
     Committed,
     /// A driver takes over a stored operation.
     Resumed,
+    Decided(Approval),
+    /// The caller has presented the nonce from its preflight.
+    Executed,
+    Cancelled,
     Held(Standing),
     Replied(Reply),
     Checked {
@@ -68,6 +84,8 @@ pub enum Event {
     },
     /// How the hold ended, which may not be as it was asked to.
     Settled(Standing),
+    /// What went back to the payer, or why nothing ever will.
+    Refunded(Result<Amount, RefundRefusal>),
     Signed(Canonical),
     /// The effect may or may not have happened.
     Faltered(String),

@@ -1,0 +1,69 @@
+//! `Refund`.
+
+use std::sync::Arc;
+
+use quittance_formats::{Amount, OperationId, receipt::Seal};
+use quittance_proto::admission::v1::{RefundRequest, RefundResponse};
+use quittance_runtime::{
+    access::{Caller, Role},
+    batch::Lost,
+    db::DbError,
+    problem::{Problem, checked, optional, required},
+};
+
+use super::{Result, error::Error, operations, present};
+use crate::{
+    Admission,
+    domain::{AdmitRefund, Answer, Command, Event, Refund},
+    driver::Driver,
+    store::Stored,
+};
+
+pub async fn refund(
+    admission: &Arc<Admission>,
+    caller: Caller,
+    request: RefundRequest,
+) -> Result<RefundResponse> {
+    let deadline = operations::deadline(request.wait)?;
+    let admit = read(admission, &caller, &request).await?;
+    // If the caller hangs up during this commit, a reconciler finds the refund once its lease is over.
+    let operation = match admission.store.commit(Command::AdmitRefund(admit)).await? {
+        Answer::Admitted(operation) => {
+            let (shared, driven) = (admission.clone(), operation.clone());
+            admission.drivers.spawn(async move {
+                let _driving = shared.waiting.drive(driven.id);
+                Driver::resume(&shared, *driven).run(Event::Committed).await
+            });
+            operation
+        }
+        Answer::Replayed(first) => first,
+        Answer::Rejected(rejection) => return Err(rejection.into()),
+        _ => return Err(DbError::from(Lost).into()),
+    };
+    let stored = admission.store.operation(&operation.key()).await?.ok_or(Error::OperationNotFound)?;
+    let stored = admission.waiting.wait(&admission.store, stored, deadline, Stored::has_ended).await?;
+    Ok(RefundResponse { operation: Some(present::operation(stored)) })
+}
+
+async fn read(admission: &Admission, caller: &Caller, request: &RefundRequest) -> Result<AdmitRefund> {
+    let request_id = required("request_id", &request.request_id)?;
+    let amount: Option<Amount> = request.amount.map(|amount| checked("amount", amount)).transpose()?;
+    if amount.is_some_and(Amount::is_zero) {
+        return Err(Problem::invalid("amount", "must be more than zero").into());
+    }
+    let funder = optional("funding_account", &request.funding_account)?;
+    if funder.is_some() {
+        caller.require(&[Role::Operator])?;
+    }
+    let Stored { operation, receipt } = operations::find(admission, caller, &request.operation_id).await?;
+    let seal = Seal::of(&receipt.ok_or(Error::StillOpen)?).map_err(DbError::rejected)?;
+    let refund = Refund::of(&operation, seal.id, amount, funder);
+    Ok(AdmitRefund {
+        id: OperationId::generate(),
+        request: refund
+            .request(&operation.request, request_id, caller.user(), caller.limited_to().is_some())
+            .into(),
+        refund: refund.into(),
+        lease: admission.settings.lease,
+    })
+}
