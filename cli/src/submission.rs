@@ -139,6 +139,8 @@ fn describe(submission: &Submission) -> Record {
         .with("problem_revision_id", attempt.problem_revision_id)
         .with("user_id", attempt.user_id)
         .with_text("on_behalf_of", &attempt.on_behalf_of)
+        .with_text("bounty_id", &submission.bounty_id)
+        .with_text("payee", &submission.payee)
         .with("artifacts", artifacts.collect::<Field>())
         .with_some("created_at", submission.created_at)
         .with_some("withdrawn_at", submission.withdrawn_at)

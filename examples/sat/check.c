@@ -1,7 +1,8 @@
 // Checks a solver's assignment against a DIMACS CNF instance.
 //
 // The assignment is in the competition format ("s" and "v" lines) or MiniSat's ("SAT", then bare
-// literals). Both files are read token by token, so no line is too long.
+// literals), or is such a text in a paid call's output: {"assignment": "..."}. Both files are read
+// token by token, so no line is too long.
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -33,6 +34,41 @@ static Lexer open_text(const char *path, const char *name) {
     conclude(INCONCLUSIVE, "The %s is UTF-16. Save it as UTF-8.", name);
   if (starts_with(text, "\xEF\xBB\xBF")) text.at += 3;
   return (Lexer){text, 0};
+}
+
+static void skip_space(Text *text) {
+  while (!is_empty(*text) && (is_blank(*text->at) || is_break(*text->at))) text->at++;
+}
+
+static void expect(Text *json, const char *token) {
+  skip_space(json);
+  if ((size_t)(json->end - json->at) < strlen(token) || memcmp(json->at, token, strlen(token)))
+    conclude(REFUTED, "The output is not a JSON object whose one member is the string `assignment`.");
+  json->at += strlen(token);
+}
+
+// The solver's text, taken out of its JSON object if it has one.
+static Text unwrap(Text json) {
+  Text whole = json;
+  skip_space(&json);
+  if (!starts_with(json, "{")) return whole;
+  expect(&json, "{");
+  expect(&json, "\"assignment\"");
+  expect(&json, ":");
+  expect(&json, "\"");
+  char *start = (char *)json.at, *end = start;
+  for (; !is_empty(json) && *json.at != '"'; json.at++) {
+    char c = *json.at;
+    if (c == '\\' && json.at + 1 < json.end) {
+      c = *++json.at;
+      // Any other escape belongs in a comment, where it does not matter what it stands for.
+      c = c == 'n' ? '\n' : c == 'r' ? '\r' : c == 't' ? '\t' : '?';
+    }
+    *end++ = c;
+  }
+  expect(&json, "\"");
+  expect(&json, "}");
+  return (Text){start, end};
 }
 
 // The next token outside comment lines; empty at the end of the file.
@@ -153,6 +189,7 @@ static long count_satisfied(Lexer *instance, Header header, const int8_t *values
 int main(void) {
   Lexer instance = open_text("/input/public/instance", "instance");
   Lexer answer = open_text("/input/submission/assignment", "assignment");
+  answer.rest = unwrap(answer.rest);
   Header header = read_header(&instance);
   int8_t *values = calloc((size_t)header.variables + 1, 1);
   if (!values) fail("calloc");

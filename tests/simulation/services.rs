@@ -16,7 +16,11 @@ use quittance_formats::{
     keys::{KeySet, KeyStatus, PublicKey, PublishedKey, Sign, Signature},
 };
 use quittance_payments::domain::{self as ledger, HoldState};
-use quittance_verification::domain::{Outcome, delivery::Delivery, problem::Blob};
+use quittance_verification::domain::{
+    Outcome,
+    delivery::{Delivery, Test},
+    problem::Blob,
+};
 
 use crate::{
     ledger_rows,
@@ -105,8 +109,14 @@ pub fn check(world: &World, operation: &Operation, output: &Canonical, expected:
     let mut records = world.records.borrow_mut();
     let run = records.runs.entry(operation.id).or_insert_with(|| {
         let output = Blob::of(if world.happens(0.02) { b"damaged" } else { output.as_bytes() });
-        let user = operation.request.requested_by.clone();
-        Delivery::new(user, output, expected, Digest::of("image"), 0, Timestamp::default())
+        Delivery {
+            requested_by: operation.request.requested_by.clone(),
+            output,
+            test: Test::of_digest(output, expected),
+            runtime_image: Digest::of("image"),
+            duration_ms: 0,
+            checked_at: Timestamp::default(),
+        }
     });
     let result = match run.outcome() {
         Outcome::Verified => RunResult::Verified,

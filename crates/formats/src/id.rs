@@ -35,6 +35,12 @@ macro_rules! id_type {
 
 id_type!(pub OperationId, Operations, "op_");
 id_type!(pub RunId, Runs, "vrn_");
+id_type!(pub RevisionId, Revisions, "prv_");
+id_type!(pub SubmissionId, Submissions, "sub_");
+id_type!(
+    /// A bounty has the digits of the operation that holds its prize.
+    pub BountyId, Bounties, "bty_"
+);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("must be `{prefix}` followed by 32 lowercase hex digits")]
@@ -75,6 +81,15 @@ impl<K: IdKind> Id<K> {
 
     pub fn as_bytes(&self) -> &[u8; 16] {
         &self.0.0
+    }
+}
+
+impl OperationId {
+    /// The run that checks its output. The first has the same digits, and retries sort beside it.
+    pub fn run(self, retries: u8) -> RunId {
+        let mut digits = *self.as_bytes();
+        digits[15] ^= retries;
+        RunId::from_bytes(digits)
     }
 }
 

@@ -16,7 +16,7 @@ mod text;
 mod time;
 
 pub use hex::{Digest, Hex, HexError};
-pub use id::{Id, IdError, IdKind, OperationId, RunId};
+pub use id::{BountyId, Id, IdError, IdKind, OperationId, RevisionId, RunId, SubmissionId};
 pub use money::{Amount, AmountError, Rail};
 pub use name::{AccountId, Currency, NameError, RequestId, SellerId, Tenant, ToolName, UserId};
 pub use state::State;

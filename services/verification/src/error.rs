@@ -8,6 +8,7 @@ use quittance_runtime::problem::Problem;
 use tonic::{Code, Status};
 
 use crate::domain::Refusal;
+use crate::domain::bounty::Unwelcome;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,6 +26,14 @@ pub enum Error {
     Forbidden(&'static str),
     #[error("this belongs to a protected stage, and is withheld until label release")]
     Sealed,
+    #[error("this could give away work that has not been paid for, and is withheld")]
+    Unpaid,
+    #[error(transparent)]
+    Bounty(#[from] Unwelcome),
+    #[error("this entry has won its bounty, so only an operator may withdraw it")]
+    Sold,
+    #[error("this is the output of a paid call, which is kept only while its run is open")]
+    Delivered,
     // The message may quote the folder, and travels in a header.
     #[error("{0:.1000}")]
     BadFolder(String),
@@ -68,6 +77,13 @@ impl From<Error> for Problem {
             Error::NotFound { kind, .. } => problem(Code::NotFound, "NOT_FOUND").with("kind", kind),
             Error::Forbidden(_) => problem(Code::PermissionDenied, "FORBIDDEN"),
             Error::Sealed => problem(Code::PermissionDenied, "SEALED"),
+            Error::Unpaid => problem(Code::PermissionDenied, "UNPAID"),
+            Error::Bounty(Unwelcome::OtherRevision(_)) => {
+                problem(Code::InvalidArgument, "BOUNTY_ON_OTHER_REVISION")
+            }
+            Error::Bounty(_) => problem(Code::FailedPrecondition, "BOUNTY_CLOSED"),
+            Error::Sold => problem(Code::FailedPrecondition, "SUBMISSION_SOLD"),
+            Error::Delivered => problem(Code::FailedPrecondition, "SUBMISSION_IS_DELIVERY"),
             Error::BadFolder(_) => problem(Code::InvalidArgument, "INVALID_PROBLEM"),
             Error::Nonconforming(_) => problem(Code::FailedPrecondition, "CONFORMANCE_FAILED"),
             Error::ChangedRequest(field) => {

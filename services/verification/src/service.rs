@@ -26,6 +26,8 @@ pub struct Service {
     pub host: Host,
     pub compiler: Arc<Compiler>,
     pub pool: Pool,
+    /// For the schema checks of paid calls, which take little work and must not queue behind modules.
+    pub quick_pool: Pool,
     pub watchers: Watchers,
     /// Rung when a run becomes ready, so that the workers need not poll for it.
     pub ready: Notify,
@@ -45,6 +47,7 @@ impl Service {
             host,
             compiler: Arc::new(Compiler::new()?),
             pool: Pool::start(workers)?,
+            quick_pool: Pool::start(workers)?,
             watchers: Watchers::default(),
             ready: Notify::new(),
             upload_bytes: Semaphore::new(UPLOAD_BYTES),

@@ -9,13 +9,13 @@ use quittance_runtime::access::{Caller, Role};
 use quittance_runtime::now;
 use tokio::time::{Instant, timeout_at};
 
-use crate::domain::delivery::builtin_id;
 use crate::domain::document::VerificationRun;
 use crate::domain::ids::{Key, RevisionId};
 use crate::domain::problem::Revision;
 use crate::domain::project;
-use crate::domain::projection::{Reader, Seal};
+use crate::domain::projection::{Reader, Seal, withhold};
 use crate::domain::run::{Record, StageResult};
+use crate::domain::standard::digest_id;
 use crate::error::{Error, Result};
 use crate::service::Service;
 use crate::store::{Deliveries, Sight};
@@ -31,7 +31,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Viewer {
     pub sight: Sight,
-    pub user: Option<UserId>,
     pub reader: Reader,
 }
 
@@ -43,18 +42,24 @@ impl Viewer {
             if caller.has(Role::Operator) && limit.is_none() { Reader::Operator } else { Reader::Public };
         let sight = Sight {
             tenant: caller.tenant()?,
+            user: Some(caller.user()),
             deliveries: limit.map_or(Deliveries::All, Deliveries::Of),
             submissions: MEMBERS.iter().any(|role| caller.has(*role)),
             released_by: (reader == Reader::Public).then(now),
         };
-        Ok(Self { sight, user: Some(caller.user()), reader })
+        Ok(Self { sight, reader })
     }
 
     /// Someone with no credential, who has the link to a run of one of `tenant`'s public problems.
     pub fn anonymous(tenant: Tenant) -> Self {
-        let sight =
-            Sight { tenant, deliveries: Deliveries::None, submissions: true, released_by: Some(now()) };
-        Self { sight, user: None, reader: Reader::Public }
+        let sight = Sight {
+            tenant,
+            user: None,
+            deliveries: Deliveries::None,
+            submissions: true,
+            released_by: Some(now()),
+        };
+        Self { sight, reader: Reader::Public }
     }
 
     pub fn tenant(&self) -> &Tenant {
@@ -62,7 +67,7 @@ impl Viewer {
     }
 
     pub fn is(&self, user: &UserId) -> bool {
-        self.user.as_ref() == Some(user)
+        self.sight.user.as_ref() == Some(user)
     }
 
     pub fn is_operator(&self) -> bool {
@@ -83,24 +88,37 @@ impl Viewer {
 /// A stored run, and the seal through which one viewer sees it.
 pub struct View {
     pub record: Record,
-    /// Absent for a delivery.
+    /// Absent for a digest check.
     pub revision: Option<Arc<Revision>>,
     seal: Option<Seal>,
+    is_withheld: bool,
 }
 
 impl View {
     pub fn new(viewer: &Viewer, record: Record, revision: Option<Arc<Revision>>) -> Self {
-        Self { seal: revision.as_ref().and_then(|revision| viewer.seal(revision)), record, revision }
+        let is_withheld = revision.as_ref().is_some_and(|revision| {
+            record.is_withheld(&revision.contract.terms, viewer.sight.user.as_ref(), viewer.is_operator())
+        });
+        Self {
+            seal: revision.as_ref().and_then(|revision| viewer.seal(revision)),
+            is_withheld,
+            record,
+            revision,
+        }
     }
 
     /// Goes by the contract and not by the run, so that a refusal does not tell how far the run got.
-    pub fn is_sealed(&self, stage: &Key) -> bool {
+    pub fn require_open(&self, stage: &Key) -> Result<()> {
         let position = self.revision.as_ref().and_then(|revision| revision.contract.terms.position(stage));
-        position.zip(self.seal).is_some_and(|(position, seal)| seal.covers(position))
+        match position.zip(self.seal) {
+            _ if self.is_withheld => Err(Error::Unpaid),
+            Some((position, seal)) if seal.covers(position) => Err(Error::Sealed),
+            _ => Ok(()),
+        }
     }
 
     pub fn unsealed(&self, stage: &Key) -> Result<Option<&StageResult>> {
-        if self.is_sealed(stage) { Err(Error::Sealed) } else { Ok(self.record.run.stage(stage)) }
+        self.require_open(stage).map(|()| self.record.run.stage(stage))
     }
 }
 
@@ -117,8 +135,8 @@ impl Service {
 
     pub async fn view_of(&self, viewer: &Viewer, record: Record) -> Result<View> {
         let id = record.run.attempt.revision_id;
-        let is_delivery = id == builtin_id(viewer.tenant());
-        let revision = if is_delivery { None } else { Some(self.revision(viewer, id).await?) };
+        let revision =
+            if id == digest_id(viewer.tenant()) { None } else { Some(self.revision(viewer, id).await?) };
         Ok(View::new(viewer, record, revision))
     }
 
@@ -142,6 +160,9 @@ impl Service {
 
     pub fn document(&self, view: &View) -> VerificationRun {
         let mut document = project(&view.record, view.seal);
+        if view.is_withheld {
+            withhold(&mut document);
+        }
         if let Some(url) = &self.settings.public_url {
             document.link_logs(url.as_str());
         }

@@ -20,7 +20,8 @@ fn dictated_verdict(item: CheckItem) -> CheckResult {
     let (result, misreports): (i32, bool) = serde_json::from_slice(&item.output).unwrap();
     let run_id: RunId = item.operation_id.parse::<OperationId>().unwrap().derive();
     let observed = if misreports { Digest::of("other bytes") } else { Digest::of(&item.output) };
-    let verdict = Verdict { run_id: run_id.to_string(), result, observed_digest: observed.to_string() };
+    let verdict =
+        Verdict { run_id: run_id.to_string(), result, observed_digest: observed.to_string(), score: None };
     CheckResult { result: Some(check_result::Result::Verdict(verdict)) }
 }
 

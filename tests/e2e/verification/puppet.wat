@@ -1,13 +1,15 @@
 ;; A verifier that does what the first byte of `submission/answer` tells it to.
 ;;
 ;;   =JSON  prints JSON, and writes it to result.json
+;;   {...}  the same for the whole answer, so that a paid call can deliver it
+;;   "C...  prints the answer, writes it to evidence/a.txt, and exits with the code of C
 ;;   n      exits 0 with no result
 ;;
 ;; The others first write a `verified` result, so that only their ending can spoil it:
 ;;
 ;;   pTEXT  prints TEXT 1000 times    e  writes evidence/a.txt and evidence/b/c
-;;   a  aborts       x  exits 3       z  divides by zero      b  reads out of bounds
-;;   l  loops        c  loops over a WASI call                s  recurses
+;;   a [  aborts     x  exits 3       z  divides by zero      b  reads out of bounds
+;;   l 0  loops      c  loops over a WASI call                s  recurses
 ;;   m  grows its memory    o  floods a file    f  creates files    d  opens files
 (module
   (import "wasi_snapshot_preview1" "path_open"
@@ -42,17 +44,23 @@
   (func $told (param $letter i32) (result i32) (i32.eq (i32.load8_u (i32.const 1023)) (local.get $letter)))
   (func $recurse (result i32) (i32.add (call $recurse) (i32.const 1)))
 
-  (func (export "_start") (local $length i32) (local $i i32) (local $fd i32)
+  (func (export "_start") (local $length i32) (local $from i32) (local $i i32) (local $fd i32)
     (call $buffer (i32.const 1023) (i32.const 200000))
     (drop (call $fd_read (call $open (i32.const 100) (i32.const 17)) (i32.const 0) (i32.const 1) (i32.const 8)))
     (local.set $length (i32.sub (i32.load (i32.const 8)) (i32.const 1)))
 
     (if (call $told (i32.const 0x6e)) (then (return))) ;; n
     (local.set $fd (call $create (i32.const 120) (i32.const 11)))
-    (if (call $told (i32.const 0x3d)) (then ;; =
-      (call $write (i32.const 1) (i32.const 1024) (local.get $length))
-      (call $write (local.get $fd) (i32.const 1024) (local.get $length))
+    (if (i32.or (call $told (i32.const 0x3d)) (call $told (i32.const 0x7b))) (then ;; = {
+      (local.set $from (i32.sub (i32.const 1024) (call $told (i32.const 0x7b))))
+      (local.set $length (i32.add (local.get $length) (call $told (i32.const 0x7b))))
+      (call $write (i32.const 1) (local.get $from) (local.get $length))
+      (call $write (local.get $fd) (local.get $from) (local.get $length))
       (return)))
+    (if (call $told (i32.const 0x22)) (then ;; "
+      (call $write (i32.const 1) (i32.const 1024) (local.get $length))
+      (call $write (call $create (i32.const 170) (i32.const 14)) (i32.const 1024) (local.get $length))
+      (call $exit (i32.load8_u (i32.const 1024)))))
     (call $write (local.get $fd) (i32.const 140) (i32.const 21))
 
     (if (call $told (i32.const 0x70)) (then (loop $again ;; p
@@ -62,11 +70,11 @@
       (drop (call $mkdir (i32.const 4) (i32.const 190) (i32.const 10)))
       (drop (call $create (i32.const 190) (i32.const 12)))
       (call $write (call $create (i32.const 170) (i32.const 14)) (i32.const 210) (i32.const 3))))
-    (if (call $told (i32.const 0x61)) (then unreachable)) ;; a
+    (if (i32.or (call $told (i32.const 0x61)) (call $told (i32.const 0x5b))) (then unreachable)) ;; a [
     (if (call $told (i32.const 0x78)) (then (call $exit (i32.const 3)))) ;; x
     (if (call $told (i32.const 0x7a)) (then (drop (i32.div_u (i32.const 1) (local.get $i))))) ;; z
     (if (call $told (i32.const 0x62)) (then (drop (i32.load (i32.const -4))))) ;; b
-    (if (call $told (i32.const 0x6c)) (then (loop $again (br $again)))) ;; l
+    (if (i32.or (call $told (i32.const 0x6c)) (call $told (i32.const 0x30))) (then (loop $again (br $again)))) ;; l 0
     (if (call $told (i32.const 0x63)) (then (loop $again (drop (call $close (i32.const 99))) (br $again)))) ;; c
     (if (call $told (i32.const 0x73)) (then (drop (call $recurse)))) ;; s
     (if (call $told (i32.const 0x6d)) (then (loop $again ;; m

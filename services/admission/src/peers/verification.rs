@@ -37,11 +37,12 @@ impl Verification {
             expected_digest: expected.to_string(),
             output: output.into_bytes(),
             requested_by: (&operation.request.requested_by).into(),
+            ..CheckItem::default()
         };
         match self.0.submit(item).await.map_err(|status| VERIFICATION.unanswered(status))?.result {
             Some(check_result::Result::Verdict(verdict)) => read(&verdict).ok_or(VERIFICATION.unreadable()),
             Some(check_result::Result::Error(error)) => Err(VERIFICATION.refused(error)),
-            None => Err(VERIFICATION.unreadable()),
+            _ => Err(VERIFICATION.unreadable()),
         }
     }
 }

@@ -8,7 +8,7 @@ use quittance_proto::verification::v1 as api;
 use quittance_runtime::problem::{Problem, checked};
 
 use crate::domain::Outcome;
-use crate::domain::contract::{Better, Contract, Method, StageKind};
+use crate::domain::contract::{Better, Contract, Method, Scale, StageKind};
 use crate::domain::document::Sha256;
 use crate::domain::problem::{Implementation, Lineage, PROTECTED, Revision};
 use crate::domain::projection::Seal;
@@ -102,13 +102,17 @@ fn contract(Contract { id, version, terms, .. }: &Contract, seal: Option<Seal>) 
         roles: roles.collect(),
         summary_required: terms.requirements.summary,
         stages: stages.collect(),
-        scale: terms.scale.as_ref().map(|scale| api::Scale {
-            stage_key: scale.stage.to_string(),
-            min: scale.min,
-            max: scale.max,
-            higher_is_better: scale.better == Better::Higher,
-            unit: scale.unit.clone(),
-        }),
+        scale: terms.scale.as_ref().map(scale),
+    }
+}
+
+pub fn scale(scale: &Scale) -> api::Scale {
+    api::Scale {
+        stage_key: scale.stage.to_string(),
+        min: scale.min,
+        max: scale.max,
+        higher_is_better: scale.better == Better::Higher,
+        unit: scale.unit.clone(),
     }
 }
 
@@ -149,7 +153,9 @@ pub fn revocation(Revocation { at, by, reason_md }: &Revocation) -> api::Revocat
 }
 
 pub fn submission(submission: Submission, with_summary: bool) -> api::Submission {
-    let Submission { id, attempt, summary_md, artifacts, created_at, withdrawn_at } = submission;
+    let (bounty_id, payee) =
+        submission.entry().map(|(id, payee)| (id.to_string(), payee.into())).unwrap_or_default();
+    let Submission { id, attempt, summary_md, artifacts, created_at, withdrawn_at, .. } = submission;
     let artifacts = artifacts.iter().map(|artifact| api::Artifact {
         artifact_id: artifact.id.to_string(),
         role: artifact.role.to_string(),
@@ -168,5 +174,7 @@ pub fn submission(submission: Submission, with_summary: bool) -> api::Submission
         artifacts: artifacts.collect(),
         created_at: Some(timestamp(created_at)),
         withdrawn_at: withdrawn_at.map(timestamp),
+        bounty_id,
+        payee,
     }
 }

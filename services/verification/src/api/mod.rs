@@ -5,6 +5,7 @@ mod convert;
 mod problems;
 mod reviews;
 mod runs;
+mod sales;
 mod submissions;
 mod upload;
 
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use quittance_proto::verification::v1 as api;
 use quittance_proto::verification::v1::verification_service_server::VerificationService;
 use quittance_runtime::access::Caller;
-use quittance_runtime::access::Role::{self, Admission, Author, Operator, Participant};
+use quittance_runtime::access::Role::{self, Admission, Author, Backend, Operator, Participant};
 use strum::VariantArray;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -39,6 +40,14 @@ macro_rules! rpcs {
                 Ok(checks::check(&self.0, request.into_inner()).await?.into())
             }
 
+            async fn take_revocations(
+                &self,
+                request: Request<api::TakeRevocationsRequest>,
+            ) -> Result<Response<api::TakeRevocationsResponse>, Status> {
+                Caller::of(&request, &[Admission])?;
+                Ok(sales::take_revocations(&self.0, request.into_inner()).await?.into())
+            }
+
             $(async fn $rpc(&self, request: Request<$request>) -> Result<Response<api::$response>, Status> {
                 let caller = Caller::of(&request, $roles)?;
                 let call = Call { service: &self.0, viewer: Viewer::of(&caller)?, caller };
@@ -49,6 +58,12 @@ macro_rules! rpcs {
 }
 
 rpcs! {
+    outline_problem(api::OutlineProblemRequest) -> OutlineProblemResponse for &[Admission];
+    report_paid(api::ReportPaidRequest) -> ReportPaidResponse for &[Admission];
+    judge_bounty(api::JudgeBountyRequest) -> JudgeBountyResponse for &[Admission];
+    close_bounty(api::CloseBountyRequest) -> CloseBountyResponse for &[Admission];
+
+    publish_schema(api::PublishSchemaRequest) -> PublishSchemaResponse for &[Backend, Author];
     publish_problem(Streaming<api::PublishProblemRequest>) -> PublishProblemResponse for &[Author];
     get_problem_revision(api::GetProblemRevisionRequest) -> GetProblemRevisionResponse for MEMBERS;
     list_problem_revisions(api::ListProblemRevisionsRequest) -> ListProblemRevisionsResponse for MEMBERS;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use prost::Message;
+use quittance_formats::json::Canonical;
 use quittance_proto::verification::v1 as api;
 use quittance_proto::verification::v1::get_problem_file_request::File;
 use quittance_runtime::access::Role;
@@ -13,14 +14,16 @@ use quittance_runtime::page::Page;
 use quittance_runtime::problem::{self, required};
 use tonic::Streaming;
 
+use super::checks::QUICK_SCHEMA_BYTES;
 use super::upload::{self, Upload};
 use super::{Call, convert};
 use crate::domain::contract::{Method, Verifier};
-use crate::domain::delivery::{builtin_id, builtin_problem};
 use crate::domain::folder::{MAX_FOLDER_BYTES, MAX_FOLDER_FILES, Problem, check_path, is_slug};
 use crate::domain::ids::RevisionId;
 use crate::domain::problem::{PROTECTED, Revision};
 use crate::domain::publication::{Publication, plan};
+use crate::domain::schema::MAX_SCHEMA_BYTES;
+use crate::domain::standard::{digest_id, digest_problem, is_schema_id, schema_problem};
 use crate::error::{Error, Result};
 
 /// How often a publication starts again because another one got in first.
@@ -102,13 +105,43 @@ impl Call<'_> {
         if objections.is_empty() { Ok(()) } else { Err(Error::Nonconforming(objections)) }
     }
 
+    pub(super) async fn publish_schema(
+        &self,
+        request: api::PublishSchemaRequest,
+    ) -> Result<api::PublishSchemaResponse> {
+        let (tenant, service) = (self.viewer.tenant(), self.service);
+        if request.schema.len() > MAX_SCHEMA_BYTES {
+            return Err(Error::TooLarge {
+                what: "`schema`".into(),
+                limit: format!("{} KiB", MAX_SCHEMA_BYTES >> 10),
+            });
+        }
+        let refuse = |rule: String| problem::Problem::invalid("schema", format_args!("{rule:.500}"));
+        let schema =
+            Canonical::parse(&request.schema).map_err(|error| refuse(format!("is not JSON: {error}")))?;
+        let (revision, implementation) = schema_problem(tenant, &schema, now());
+        if service.store.catalog.revision(tenant, revision.id).await?.is_none() {
+            let pool = if schema.size() <= QUICK_SCHEMA_BYTES { &service.quick_pool } else { &service.pool };
+            let (compiler, scope) = (service.compiler.clone(), tenant.clone());
+            let compiled =
+                pool.run(move || compiler.schema(scope.as_str(), &schema.as_text()).map(drop)).await?;
+            compiled.map_err(|cause| refuse(format!("cannot be used: {cause}")))?;
+            match service.store.catalog.publish_standard(tenant, &revision, &implementation).await {
+                // Someone else has just published the same.
+                Err(DbError::Conflict(_)) => {}
+                published => published?,
+            }
+        }
+        Ok(api::PublishSchemaResponse { problem_revision_id: revision.id.to_string() })
+    }
+
     pub(super) async fn get_problem_revision(
         &self,
         request: api::GetProblemRevisionRequest,
     ) -> Result<api::GetProblemRevisionResponse> {
         let id = required("problem_revision_id", &request.problem_revision_id)?;
-        if id == builtin_id(self.viewer.tenant()) {
-            let (revision, implementation) = builtin_problem(self.viewer.tenant());
+        if id == digest_id(self.viewer.tenant()) {
+            let (revision, implementation) = digest_problem(self.viewer.tenant());
             let implementations = convert::implementations(&revision, &[implementation], usize::MAX);
             return Ok(api::GetProblemRevisionResponse {
                 revision: Some(convert::revision(&revision, None)),
@@ -209,6 +242,10 @@ impl Call<'_> {
     ) -> Result<api::RevokeImplementationResponse> {
         let (tenant, store) = (self.viewer.tenant(), &self.service.store);
         let id = required("implementation_id", &request.implementation_id)?;
+        if is_schema_id(id) || id == digest_id(tenant) {
+            let rule = "is part of this program and cannot be revoked, though each of its runs can";
+            return Err(problem::Problem::invalid("implementation_id", rule).into());
+        }
         let revocation = self.revocation(request.reason_md)?;
         let implementation = store
             .catalog
@@ -229,7 +266,7 @@ impl Call<'_> {
         self.caller.has(Role::Author) && self.viewer.is(&revision.author)
     }
 
-    /// A delivery has no revision, and so no author.
+    /// A digest check has no revision, and so no author.
     pub(super) fn require_author_or_operator(&self, revision: Option<&Revision>) -> Result<()> {
         let may =
             self.caller.has(Role::Operator) || revision.is_some_and(|revision| self.is_author_of(revision));

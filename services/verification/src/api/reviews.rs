@@ -51,7 +51,7 @@ impl Call<'_> {
             _ => return Err(Error::not_found("external stage", stage)),
         };
         // Before anything that depends on the run, which may be sealed from this caller.
-        if !source.attesters.contains(&by) || view.record.run.attempt.involves(&by) {
+        if !source.attesters.contains(&by) || view.record.run.involves(&by) {
             return Err(Refusal::NotAssigned.into());
         }
         convert::check_text("reference", &request.reference, MAX_REFERENCE_CHARS)?;
@@ -148,11 +148,12 @@ impl Call<'_> {
         let found =
             view.record.run.stage(key).and_then(|stage| Some((stage.review()?, stage.settled.is_some())));
         let is_reviewer = found.is_some_and(|(process, _)| process.assigned.contains(&user));
-        if view.is_sealed(key) && !is_reviewer {
-            return Err(Error::Sealed);
+        if !is_reviewer {
+            view.require_open(key)?;
         }
         let (process, has_ended) = found.ok_or_else(|| Error::not_found("review process of stage", key))?;
-        let sees_all = !view.is_sealed(key) && (has_ended || self.viewer.is_operator() && !is_reviewer);
+        let sees_all =
+            view.require_open(key).is_ok() && (has_ended || self.viewer.is_operator() && !is_reviewer);
         let responses = process.responses.iter().filter(|response| sees_all || response.reviewer == user);
         Ok(api::ReviewProcess {
             review_process_id: process.id.to_string(),

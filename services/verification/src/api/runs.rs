@@ -75,8 +75,7 @@ impl Call<'_> {
         let view = self.service.view(&self.viewer, id).await?;
         self.require_author_or_operator(view.revision.as_deref())?;
         view.record.run.settled().ok_or(Error::Unfinished)?;
-        let source = if view.revision.is_some() { Source::Submission } else { Source::Delivery };
-        self.service.store.revoke_run(self.viewer.tenant(), source, id, &revocation).await?;
+        self.service.store.revoke_run(self.viewer.tenant(), &view.record.run, &revocation).await?;
         Ok(api::RevokeRunResponse { run: self.run_json(id, Duration::ZERO).await? })
     }
 

@@ -14,6 +14,7 @@ use crate::domain::contract::MAX_ROLES;
 use crate::domain::execution::MAX_FILE_BYTES;
 use crate::domain::ids::{Key, SubmissionId};
 use crate::domain::run::Record;
+use crate::domain::sale::{Goods, Sale};
 use crate::domain::submission::{Answer, Attempt, MAX_SUMMARY_BYTES, Submission};
 use crate::domain::verdict::{Verdict, current_verdict};
 use crate::error::{Error, Result};
@@ -40,6 +41,7 @@ impl Call<'_> {
             });
         }
         let revision = service.revision(viewer, attempt.revision_id).await?;
+        let sale = self.entry(&first).await?;
 
         let mut upload = Upload::<Key>::new(&service.upload_bytes, MAX_ROLES, MAX_ROLES * MAX_FILE_BYTES)?;
         let mut chunks = Some(first.artifacts);
@@ -54,23 +56,18 @@ impl Call<'_> {
         let hash =
             move || (Submission::new(SubmissionId::generate(), attempt, &answer, now()), answer.artifacts);
         let (submission, artifacts) = digesting(held.num_permits(), hash).await?;
+        let submission = Submission { sale, ..submission };
 
         let watch = service.watchers.watch(submission.first_run());
         let tenant = viewer.tenant().clone();
-        let new = NewSubmission {
-            tenant,
-            request_id,
-            revision: revision.clone(),
-            submission: submission.clone(),
-            artifacts,
-        };
+        let new = NewSubmission { tenant, request_id, revision: revision.clone(), submission, artifacts };
         let submitted = service.store.submissions.submit(new).await??;
         drop(held);
         let (submission, run) = match submitted {
-            Submitted::New(run) => {
+            Submitted::New(submission, run) => {
                 service.announce(&run);
                 let view = service
-                    .finished(viewer, watch, View::new(viewer, run.into(), Some(revision)), wait)
+                    .finished(viewer, watch, View::new(viewer, (*run).into(), Some(revision)), wait)
                     .await?;
                 (submission, service.document(&view).to_json())
             }
@@ -80,6 +77,16 @@ impl Call<'_> {
             }
         };
         Ok(api::SubmitResponse { submission: Some(convert::submission(submission, true)), run })
+    }
+
+    async fn entry(&self, request: &api::SubmitRequest) -> Result<Option<Sale>> {
+        if request.bounty_id.is_empty() && request.payee.is_empty() {
+            return Ok(None);
+        }
+        let (id, payee) = (required("bounty_id", &request.bounty_id)?, required("payee", &request.payee)?);
+        let bounty = self.service.store.bounty(self.viewer.tenant(), id).await?;
+        let buyer = bounty.ok_or_else(|| Error::not_found("open bounty", id))?.sponsor;
+        Ok(Some(Sale { operation: id.derive(), buyer, goods: Goods::Entry { payee } }))
     }
 
     pub(super) async fn get_submission(
@@ -144,12 +151,15 @@ impl Call<'_> {
         let role = required("role", &request.role)?;
         let (submission, records) = self.submission_with_runs(&request.submission_id).await?;
         if !self.may_read(&submission, &records) {
-            return Err(Error::Forbidden("the submitter, its reviewers or an operator"));
+            return Err(Error::Forbidden(
+                "the submitter, its reviewers, an operator, or a sponsor who has paid for it",
+            ));
         }
         submission.artifact(&role).ok_or_else(|| Error::not_found("artifact in the role", &role))?;
         let mut artifacts =
             self.service.store.artifacts(self.viewer.tenant(), submission.id, Some(&role)).await?;
-        Ok(api::GetArtifactResponse { content: artifacts.remove(&role).ok_or(Error::Withdrawn)? })
+        let gone = if submission.is_delivery() { Error::Delivered } else { Error::Withdrawn };
+        Ok(api::GetArtifactResponse { content: artifacts.remove(&role).ok_or(gone)? })
     }
 
     pub(super) async fn withdraw_submission(
@@ -158,23 +168,33 @@ impl Call<'_> {
     ) -> Result<api::WithdrawSubmissionResponse> {
         let (tenant, store) = (self.viewer.tenant(), &self.service.store);
         let submission = store.submission(tenant, required("submission_id", &request.submission_id)?).await?;
+        if submission.is_delivery() {
+            return Err(Error::Delivered);
+        }
         if !self.may_read(&submission, &[]) {
             return Err(Error::Forbidden("the submitter or an operator"));
         }
-        let withdrawn = store.withdraw(tenant, submission.id).await?;
+        let withdrawn = store.withdraw(tenant, submission.id, self.viewer.is_operator()).await?;
         Ok(api::WithdrawSubmissionResponse { submission: Some(convert::submission(withdrawn, true)) })
     }
 
     async fn submission_with_runs(&self, id: &str) -> Result<(Submission, Vec<Record>)> {
         let (tenant, store, id) = (self.viewer.tenant(), &self.service.store, required("submission_id", id)?);
-        Ok((store.submission(tenant, id).await?, store.runs_of(tenant, id).await?))
+        let submission = store.submission(tenant, id).await?;
+        if submission.is_delivery()
+            && store.find_run(&self.viewer.sight, submission.first_run()).await?.is_none()
+        {
+            return Err(Error::not_found("submission", id));
+        }
+        Ok((submission, store.runs_of(tenant, id).await?))
     }
 
-    /// The work itself is for its submitter, operators, and the reviewers of `runs`.
+    /// The work itself is for its submitter, operators, the reviewers of `runs`, and a buyer who has paid.
     fn may_read(&self, submission: &Submission, runs: &[Record]) -> bool {
         let user = self.caller.user();
-        self.viewer.is_operator()
-            || submission.attempt.user == user
-            || runs.iter().any(|record| record.run.has_reviewer(&user))
+        let is_buyer = submission.sale.as_ref().is_some_and(|sale| sale.buyer == user);
+        let is_keeper = submission.attempt.user == user || self.viewer.is_operator() && !is_buyer;
+        is_keeper && !submission.is_delivery()
+            || runs.iter().any(|record| record.run.has_reviewer(&user) || is_buyer && record.is_paid)
     }
 }

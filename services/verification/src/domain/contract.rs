@@ -37,6 +37,30 @@ impl Terms {
         self.stages.iter().position(|stage| stage.key == *key)
     }
 
+    /// The longest that a run can take, but for its time in the queue.
+    pub fn longest_run(&self) -> Duration {
+        let deadline = |stage: &Stage| match &stage.method {
+            Method::Sandbox(verifier) => verifier.limits().deadline,
+            Method::Review(protocol) => protocol.deadline(),
+            Method::External(source) => source.deadline(),
+        };
+        self.stages.iter().map(deadline).sum()
+    }
+
+    /// Built-ins never do. Modules and people write what they like.
+    pub fn could_quote_the_work(&self) -> bool {
+        !self.stages.iter().all(|stage| matches!(stage.method, Method::Sandbox(Verifier::Builtin(_))))
+    }
+
+    /// Everyone who may be asked to review or attest.
+    pub fn judges(&self) -> impl Iterator<Item = &UserId> {
+        self.stages.iter().flat_map(|stage| match &stage.method {
+            Method::Sandbox(_) => &[][..],
+            Method::Review(protocol) => &protocol.reviewers,
+            Method::External(source) => &source.attesters,
+        })
+    }
+
     /// The scale, if `stage` is the one that scores.
     pub fn scale_of(&self, stage: &Key) -> Option<&Scale> {
         self.scale.as_ref().filter(|scale| scale.stage == *stage)
@@ -72,6 +96,12 @@ fn largest_file() -> u64 {
 impl Requirements {
     pub fn role(&self, name: &str) -> Option<&Role> {
         self.roles.iter().find(|role| role.name.as_str() == name)
+    }
+
+    /// The role that one file would fill, if one file is a whole submission.
+    pub fn sole_role(&self) -> Option<&Role> {
+        let mut needed = self.roles.iter().filter(|role| role.required || self.roles.len() == 1);
+        needed.next().filter(|_| !self.summary && needed.next().is_none())
     }
 
     /// Every way in which artifacts of these sizes and this summary fall short, if they do.

@@ -1,5 +1,6 @@
 //! The rules of verification. Nothing here does I/O, reads a clock or makes an id.
 
+pub mod bounty;
 pub mod builtin;
 pub mod contract;
 pub mod delivery;
@@ -13,7 +14,9 @@ pub mod projection;
 pub mod publication;
 pub mod review;
 pub mod run;
+pub mod sale;
 pub mod schema;
+pub mod standard;
 pub mod step;
 pub mod submission;
 pub mod verdict;

@@ -4,7 +4,6 @@ use quittance_formats::Timestamp;
 
 use super::contract::StageKind;
 use super::document::{self, Sha256, VerificationRun};
-use super::finding::Outcome;
 use super::problem::{Blob, Sealing};
 use super::run::{Captured, Mechanism, Record, Redaction, Run, StageResult, Status};
 
@@ -58,20 +57,33 @@ pub fn result_sealed_until(run: &Run, policy: Option<Sealing>) -> Option<Timesta
 pub fn project(record: &Record, seal: Option<Seal>) -> VerificationRun {
     let mut run = whole(record);
     // A run that stopped at an open stage has touched nothing protected.
-    let Some(seal) = seal.filter(|seal| record.run.reached > seal.policy.from_stage) else { return run };
-
-    let conceal = |status, evidence_md: &mut String, result: &mut Option<Outcome>| {
-        if status == Status::Finished {
-            *evidence_md = seal.notice();
+    if let Some(seal) = seal.filter(|seal| record.run.reached > seal.policy.from_stage) {
+        conceal(&mut run, seal.policy.from_stage, &seal.notice());
+        if seal.hides_results {
+            (run.result, run.score) = (None, None);
+            run.stage_results.iter_mut().skip(seal.policy.from_stage).for_each(|stage| stage.result = None);
         }
-        result.take_if(|_| seal.hides_results);
-    };
-    conceal(run.status, &mut run.evidence_md, &mut run.result);
-    run.score.take_if(|_| seal.hides_results);
-    run.finished_at = None;
+    }
+    run
+}
 
-    for stage in run.stage_results.iter_mut().skip(seal.policy.from_stage) {
-        conceal(Status::Finished, &mut stage.evidence_md, &mut stage.result);
+/// Leaves of a projection only what a buyer may know of work that is not paid for: its results.
+pub fn withhold(run: &mut VerificationRun) {
+    // Until a stage begins, every word of a run is ours.
+    if run.started_at.is_some() {
+        conceal(run, 0, "This work has not been paid for. Its score, evidence and logs are withheld.");
+        run.score = None;
+    }
+}
+
+/// Takes out the diagnostics of `from_stage` and all later ones.
+fn conceal(run: &mut VerificationRun, from_stage: usize, notice: &str) {
+    if run.status == Status::Finished {
+        run.evidence_md = notice.into();
+    }
+    run.finished_at = None;
+    for stage in run.stage_results.iter_mut().skip(from_stage) {
+        stage.evidence_md = notice.into();
         (stage.log, stage.started_at, stage.finished_at) = (None, None, None);
         if let Some(sandbox) = &mut stage.mechanism.sandbox {
             (sandbox.exit_code, sandbox.duration_ms, sandbox.evidence_hash) = (None, None, None);
@@ -80,7 +92,6 @@ pub fn project(record: &Record, seal: Option<Seal>) -> VerificationRun {
             (external.reference, external.evidence_hash) = ("withheld".into(), None);
         }
     }
-    run
 }
 
 fn whole(record: &Record) -> VerificationRun {

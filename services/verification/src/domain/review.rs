@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::contract::Protocol;
 use super::finding::{Finding, Outcome};
 use super::ids::ProcessId;
-use super::submission::Attempt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Process {
@@ -71,8 +70,8 @@ pub fn reduce(quorum: usize, Tally { accepts, rejects, outstanding }: Tally) -> 
 }
 
 impl Process {
-    pub fn assign(id: ProcessId, protocol: &Protocol, attempt: &Attempt) -> Self {
-        let assigned = protocol.reviewers.iter().filter(|user| !attempt.involves(user)).cloned().collect();
+    pub fn assign(id: ProcessId, protocol: &Protocol, is_involved: impl Fn(&UserId) -> bool) -> Self {
+        let assigned = protocol.reviewers.iter().filter(|user| !is_involved(user)).cloned().collect();
         Self { id, protocol: protocol.clone(), assigned, responses: Vec::new(), steps: Vec::new() }
     }
 

@@ -8,6 +8,7 @@ use super::finding::Finding;
 use super::ids::{ContractId, ImplementationId, Key, SubmissionId};
 use super::problem::Blob;
 use super::review::Process;
+use super::sale::Sale;
 use super::submission::{Artifact, Attempt};
 
 pub const MAX_REVOCATION_CHARS: usize = 10_000;
@@ -28,6 +29,7 @@ pub struct Run {
     pub reached: usize,
     pub stages: Vec<StageResult>,
     pub progress: Progress,
+    pub sale: Option<Sale>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -135,6 +137,11 @@ impl Run {
         }
     }
 
+    /// Sorts a submission's runs, oldest first.
+    pub fn seniority(&self) -> impl Ord + use<> {
+        (self.trigger != Trigger::Submission, self.created_at, self.id)
+    }
+
     pub fn settled(&self) -> Option<&Settled> {
         match &self.progress {
             Progress::Finished(settled) => Some(settled),
@@ -179,17 +186,19 @@ impl StageResult {
     }
 }
 
-/// A run with the only two things that can happen to it once it has finished.
+/// A run with the only things that can happen to it once it has finished.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub run: Run,
     pub revocation: Option<Revocation>,
     pub redactions: Vec<Redaction>,
+    /// Whether its submission was for sale, and has been paid for.
+    pub is_paid: bool,
 }
 
 impl From<Run> for Record {
     fn from(run: Run) -> Self {
-        Self { run, revocation: None, redactions: Vec::new() }
+        Self { run, revocation: None, redactions: Vec::new(), is_paid: false }
     }
 }
 

@@ -1,7 +1,8 @@
 //! JSON Schema, draft 2020-12, made safe for a stranger's schema and a stranger's document.
 //!
 //! A schema reaches for nothing outside itself, and its patterns match in linear time. References can
-//! still multiply the work at every level of a document, so following one costs fuel.
+//! still multiply the work at every level of a document, so following one costs fuel. Without them,
+//! the work is at most the schema's size times the document's.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -20,9 +21,17 @@ const FUEL_FOR_A_PLACE: u64 = 100_000;
 /// A long chain of references, followed at each level of a document, would overflow any stack.
 const MAX_STACK_BYTES: usize = 1 << 20;
 const LARGE_DOCUMENT_BYTES: usize = 256 << 10;
+/// The largest product of the two sizes, in bytes.
+const MOST_WORK: u64 = 1 << 36;
+/// The same for a quick check, where each reference that is followed counts as a whole pass.
+const QUICK_WORK: u64 = 1 << 30;
+
+pub const MAX_SCHEMA_BYTES: usize = 256 << 10;
+pub const SATISFIED: &str = "The document satisfies the schema.";
 
 pub struct Schema {
     validator: Validator,
+    size: u64,
     has_alternatives: bool,
 }
 
@@ -36,12 +45,31 @@ impl Schema {
         let validator = options.with_keyword(TOLL, |_, _, _| Ok(Box::new(Toll))).build(&schema);
         Ok(Self {
             validator: validator.map_err(|error| error.to_string())?,
+            size: text.len() as u64,
             has_alternatives: text.contains(r#""anyOf""#) || text.contains(r#""oneOf""#),
         })
     }
 
     /// Evidence names a place in the schema and never quotes the document, since evidence cannot be redacted.
     pub fn check(&self, document: &[u8]) -> Finding {
+        if self.work(document) > MOST_WORK {
+            return Finding::new(Outcome::Inconclusive, "The document is too large for so large a schema.");
+        }
+        self.check_with(FUEL_FOR_A_VERDICT, document)
+    }
+
+    /// The finding of [`Schema::check`], if it is a verdict that takes little work. The same input always gets the same answer.
+    pub fn check_quickly(&self, document: &[u8]) -> Option<Finding> {
+        let passes = QUICK_WORK / self.work(document).max(1 << 10);
+        let finding = self.check_with(passes.checked_sub(4)?, document);
+        finding.outcome.is_decisive().then_some(finding)
+    }
+
+    fn work(&self, document: &[u8]) -> u64 {
+        self.size.saturating_mul(document.len() as u64)
+    }
+
+    fn check_with(&self, fuel: u64, document: &[u8]) -> Finding {
         // The canonical form has no duplicate keys, which other readers might resolve the other way.
         let instance = match Canonical::parse_within(document, MAX_DEPTH) {
             Ok(canonical) => serde_json::from_slice::<Value>(canonical.as_bytes()),
@@ -55,12 +83,12 @@ impl Schema {
         let Ok(instance) = instance else {
             return Finding::new(Outcome::Error, "The document could not be read.");
         };
-        match with_fuel(FUEL_FOR_A_VERDICT, || self.validator.is_valid(&instance)) {
+        match with_fuel(fuel, || self.validator.is_valid(&instance)) {
             None => Finding::new(
                 Outcome::Inconclusive,
                 "The check was stopped at its limit of fuel or call stack.",
             ),
-            Some(true) => Finding::new(Outcome::Verified, "The document satisfies the schema."),
+            Some(true) => Finding::new(Outcome::Verified, SATISFIED),
             Some(false) => {
                 let locate =
                     || Some(format!(" at `#{}`", self.validator.validate(&instance).err()?.schema_path()));
@@ -98,7 +126,9 @@ fn add_tolls(schema: &mut Value) -> Result<(), String> {
                 let mut tolled = literal.clone();
                 add_tolls(&mut tolled)?;
                 if tolled != *literal {
-                    return Err(format!("a value under `{keyword}` may not hold a `$ref`"));
+                    return Err(format!(
+                        "a value under `{keyword}` may not hold a `$ref` or an `unevaluated` keyword"
+                    ));
                 }
             }
             (_, value) => add_tolls(value)?,
@@ -107,7 +137,12 @@ fn add_tolls(schema: &mut Value) -> Result<(), String> {
     let refers = ["$ref", "$dynamicRef", "$recursiveRef"]
         .iter()
         .any(|name| keywords.get(*name).is_some_and(Value::is_string));
-    if refers && let Value::Array(all_of) = keywords.entry("allOf").or_insert(json!([])) {
+    // These apply their neighbours a second time, and so double the work wherever they nest.
+    let repeats =
+        ["unevaluatedProperties", "unevaluatedItems"].iter().any(|name| keywords.contains_key(*name));
+    if (refers || repeats)
+        && let Value::Array(all_of) = keywords.entry("allOf").or_insert(json!([]))
+    {
         all_of.push(json!({ TOLL: true }));
     }
     Ok(())
@@ -195,6 +230,23 @@ mod tests {
         };
         assert_eq!(check(10_500, 0), Ok(Outcome::Inconclusive));
         assert_eq!(check(265, 60), Ok(Outcome::Inconclusive));
+    }
+
+    #[test]
+    fn a_quick_check_gives_the_same_finding_or_none() {
+        let schema = Schema::compile(r##"{"type":"array","items":{"$ref":"#"}}"##).unwrap();
+        for small in [&b"[[],[[]]]"[..], b"[[],[1]]"] {
+            assert_eq!(schema.check_quickly(small), Some(schema.check(small)));
+        }
+        let long = json!(vec![json!([]); 10_000]).to_string();
+        assert_eq!(schema.check_quickly(long.as_bytes()), None);
+        assert_eq!(schema.check(long.as_bytes()).outcome, Outcome::Verified);
+    }
+
+    #[test]
+    fn work_without_references_is_bounded_too() {
+        let wide = json!({ "items": { "anyOf": vec![json!({ "const": 0 }); 10_000] } });
+        assert_eq!(outcome(wide, json!(vec![0; 400_000])), Outcome::Inconclusive);
     }
 
     #[test]

@@ -82,6 +82,7 @@ impl Run {
             reached: 0,
             stages: Vec::new(),
             progress,
+            sale: submission.sale.clone(),
         }
     }
 
@@ -214,16 +215,17 @@ impl Run {
             },
             Method::Review(protocol) => {
                 let id = ProcessId::named(format!("{}/{}", self.id, stage.key));
-                self.stages.push(entry(Mechanism::Review(Process::assign(id, protocol, &self.attempt))));
+                let process = Process::assign(id, protocol, |user| self.involves(user));
+                self.stages.push(entry(Mechanism::Review(process)));
                 self.progress =
                     Progress::Waiting { on: Vec::new(), since: now, until: now + protocol.deadline() };
                 self.reduce(context, false);
             }
             Method::External(source) => {
                 let on: Vec<_> =
-                    source.attesters.iter().filter(|user| !self.attempt.involves(user)).cloned().collect();
+                    source.attesters.iter().filter(|user| !self.involves(user)).cloned().collect();
                 if on.is_empty() {
-                    return self.stop(context, "Nobody but the submitter could attest it.");
+                    return self.stop(context, "Nobody but the submitter or the buyer could attest it.");
                 }
                 self.progress = Progress::Waiting { on, since: now, until: now + source.deadline() };
             }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use quittance_formats::{Digest, RunId, Timestamp, UserId};
+use quittance_formats::{AccountId, BountyId, Digest, RunId, Timestamp, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::contract::Requirements;
 use super::execution::Files;
 use super::ids::{ArtifactId, AttemptId, Key, RevisionId, SubmissionId};
 use super::problem::Blob;
+use super::sale::Sale;
 
 pub const MAX_SUMMARY_BYTES: usize = 256 << 10;
 
@@ -76,6 +77,7 @@ pub struct Submission {
     pub artifacts: Vec<Artifact>,
     pub created_at: Timestamp,
     pub withdrawn_at: Option<Timestamp>,
+    pub sale: Option<Sale>,
 }
 
 impl Submission {
@@ -84,7 +86,15 @@ impl Submission {
         let artifacts =
             answer.artifacts.iter().map(|(role, bytes)| Artifact::new(id, role.clone(), Blob::of(bytes)));
         let summary_md = answer.summary_md.clone();
-        Self { id, attempt, summary_md, artifacts: artifacts.collect(), created_at: now, withdrawn_at: None }
+        Self {
+            id,
+            attempt,
+            summary_md,
+            artifacts: artifacts.collect(),
+            created_at: now,
+            withdrawn_at: None,
+            sale: None,
+        }
     }
 
     /// The run that starts with the submission.
@@ -94,6 +104,15 @@ impl Submission {
 
     pub fn artifact(&self, role: &Key) -> Option<&Artifact> {
         self.artifacts.iter().find(|artifact| artifact.role == *role)
+    }
+
+    pub fn is_delivery(&self) -> bool {
+        self.sale.as_ref().is_some_and(Sale::is_delivery)
+    }
+
+    /// The bounty that it competes for, and its payee.
+    pub fn entry(&self) -> Option<(BountyId, &AccountId)> {
+        self.sale.as_ref()?.entry()
     }
 
     /// The field in which a repeated request differs from this, the first.
@@ -108,6 +127,8 @@ impl Submission {
         [
             ("problem_revision_id", self.attempt.revision_id == repeat.attempt.revision_id),
             ("on_behalf_of", self.attempt.on_behalf_of == repeat.attempt.on_behalf_of),
+            ("bounty_id", self.entry().unzip().0 == repeat.entry().unzip().0),
+            ("payee", self.entry() == repeat.entry()),
             ("summary_md", self.summary_md == repeat.summary_md),
             ("artifacts", contents(self) == contents(repeat)),
         ]

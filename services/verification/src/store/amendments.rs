@@ -4,28 +4,34 @@ use quittance_formats::{RunId, Tenant};
 use quittance_runtime::db::{Body, DbError, Query};
 
 use super::Store;
-use super::reads::Source;
+use super::notices::NOTICES;
 use super::rows::{RECORD, containing, record};
 use crate::domain::ids::ImplementationId;
 use crate::domain::problem::Implementation;
-use crate::domain::run::{Redaction, Revocation};
+use crate::domain::run::{Redaction, Revocation, Run};
 
 impl Store {
     /// Leaves a run that is already revoked as it is.
     pub async fn revoke_run(
         &self,
         tenant: &Tenant,
-        source: Source,
-        id: RunId,
+        run: &Run,
         revocation: &Revocation,
     ) -> Result<(), DbError> {
-        let update = Query::new(match source {
-            Source::Delivery => "UPDATE deliveries",
-            Source::Submission => "UPDATE runs",
-        });
-        let update = update.then("SET revocation = ? WHERE tenant = ? AND id = ? AND revocation IS NULL");
         let mut transaction = self.database.begin().await?;
-        transaction.execute(update.bind(Body(revocation)).bind(tenant).bind(id)).await?;
+        let revoke = |table| {
+            let update = Query::new(table)
+                .then("SET revocation = ? WHERE tenant = ? AND id = ? AND revocation IS NULL");
+            update.bind(Body(revocation)).bind(tenant).bind(run.id).then("RETURNING id")
+        };
+        let operation = if transaction.fetch::<(RunId,)>(revoke("UPDATE deliveries")).await?.is_empty() {
+            let revoked = transaction.fetch::<(RunId,)>(revoke("UPDATE runs")).await?;
+            revoked.first().and(run.sale.as_ref()).map(|sale| sale.operation)
+        } else {
+            Some(run.id.derive())
+        };
+        let notice = operation.map(|operation| (tenant, run.id, operation, transaction.now()));
+        transaction.upsert(&NOTICES, Vec::from_iter(notice)).await?;
         transaction.commit().await
     }
 
@@ -60,6 +66,8 @@ impl Store {
                 .bind(implementation.contract_id)
         };
         let count = transaction.fetch(its_runs("SELECT COUNT(*) FROM runs".into())).await?.pop();
+        let notify = its_runs("INSERT INTO notices SELECT tenant, id, operation_id, NOW_MS FROM runs".into());
+        transaction.execute(notify.then("AND operation_id IS NOT NULL ON CONFLICT DO NOTHING")).await?;
         transaction
             .execute(its_runs(Query::new("UPDATE runs SET revocation = ?").bind(Body(&revocation))))
             .await?;

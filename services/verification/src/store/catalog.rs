@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use moka::future::Cache;
 use quittance_formats::{Digest, Tenant};
-use quittance_runtime::db::{Body, Database, DbError, Query, Table, Transaction};
+use quittance_runtime::db::{Body, Columns, Database, DbError, Query, Table, Transaction};
 
 use crate::domain::execution::Files;
 use crate::domain::folder::Problem;
@@ -79,7 +79,10 @@ impl Catalog {
         before: Option<RevisionId>,
         limit: i64,
     ) -> Result<Vec<Revision>, DbError> {
-        let query = revisions_of(tenant).and("slug = ?", slug).and("id < ?", before);
+        let query = revisions_of(tenant)
+            .then("AND slug NOT LIKE 'schema:%'")
+            .and("slug = ?", slug)
+            .and("id < ?", before);
         self.database.records(query.then("ORDER BY id DESC LIMIT ?").bind(limit)).await
     }
 
@@ -190,33 +193,24 @@ impl Catalog {
                 (transaction, written) = (self.database.begin().await?, 0);
             }
         }
-        let Publication { revision, revision_is_new, additions } = publication;
-        if *revision_is_new {
-            let Revision { id, slug, number, contract, edition, .. } = revision;
-            let (number, version) = (i64::from(*number), i64::from(contract.version));
-            let (terms, edition) =
-                (contract.terms.fingerprint().to_string(), edition.fingerprint().to_string());
-            let row = (
-                tenant,
-                id,
-                slug,
-                number,
-                contract.id,
-                version,
-                terms,
-                edition,
-                revision.edition.sealing.is_some(),
-                Body(revision),
-            );
-            transaction.insert(&REVISIONS, vec![row]).await?;
+        if publication.revision_is_new {
+            insert_revision(&mut transaction, tenant, &publication.revision).await?;
         }
-        let rows: Vec<_> = additions
-            .iter()
-            .map(|(new, _)| {
-                (tenant, new.id, new.contract_id, &new.stage_key, i64::from(new.version), Body(new))
-            })
-            .collect();
+        let rows = publication.additions.iter().map(|(new, _)| implementation_row(tenant, new)).collect();
         transaction.insert(&IMPLEMENTATIONS, rows).await?;
+        transaction.commit().await
+    }
+
+    /// Publishes a problem that has no files. Fails with a conflict if it exists.
+    pub async fn publish_standard(
+        &self,
+        tenant: &Tenant,
+        revision: &Revision,
+        implementation: &Implementation,
+    ) -> Result<(), DbError> {
+        let mut transaction = self.database.begin().await?;
+        insert_revision(&mut transaction, tenant, revision).await?;
+        transaction.insert(&IMPLEMENTATIONS, vec![implementation_row(tenant, implementation)]).await?;
         transaction.commit().await
     }
 
@@ -227,6 +221,33 @@ impl Catalog {
 
 fn revisions_of(tenant: &Tenant) -> Query {
     Query::new("SELECT body FROM revisions WHERE tenant = ?").bind(tenant)
+}
+
+async fn insert_revision(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    revision: &Revision,
+) -> Result<(), DbError> {
+    let Revision { id, slug, number, contract, edition, .. } = revision;
+    let (number, version) = (i64::from(*number), i64::from(contract.version));
+    let (terms, is_sealed) = (contract.terms.fingerprint(), edition.sealing.is_some());
+    let row = (
+        tenant,
+        id,
+        slug,
+        number,
+        contract.id,
+        version,
+        terms,
+        edition.fingerprint(),
+        is_sealed,
+        Body(revision),
+    );
+    transaction.insert(&REVISIONS, vec![row]).await
+}
+
+fn implementation_row<'a>(tenant: &'a Tenant, new: &'a Implementation) -> impl Columns + Send + 'a {
+    (tenant, new.id, new.contract_id, &new.stage_key, i64::from(new.version), Body(new))
 }
 
 pub(super) async fn insert_blob(

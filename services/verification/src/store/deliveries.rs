@@ -1,8 +1,8 @@
-//! The digest checks of paid calls. The first verdict on an operation is the only one.
+//! The checks of paid calls that are settled as they arrive. The first verdict on an operation is the only one.
 
 use std::collections::HashMap;
 
-use quittance_formats::{RunId, Tenant};
+use quittance_formats::{Digest, RunId, Tenant};
 use quittance_runtime::db::{Body, DbError, Table, Transaction};
 use quittance_runtime::writer::Store;
 
@@ -12,7 +12,7 @@ use crate::domain::delivery::Delivery;
 const DELIVERIES: Table = Table {
     name: "deliveries",
     key: &["tenant", "id"],
-    fixed: &["requested_by", "verified", "body"],
+    fixed: &["requested_by", "verified", "schema_id", "body"],
     mutable: &[],
 };
 
@@ -26,8 +26,8 @@ pub struct Checked {
 
 impl Store for Checks {
     type Command = Checked;
-    /// The delivery that was there first, if this one is a repeat.
-    type Outcome = Option<Delivery>;
+    /// The run, its result, and the digest of the output that it examined.
+    type Outcome = (RunId, Outcome, Digest);
 
     const NAME: &'static str = "verification.checks";
 
@@ -44,13 +44,19 @@ impl Store for Checks {
 
         let (mut rows, mut outcomes) = (Vec::with_capacity(checks.len()), Vec::with_capacity(checks.len()));
         for Checked { tenant, run_id, delivery } in checks {
-            let first = firsts.get(&(tenant, *run_id)).copied().cloned();
-            if first.is_none() {
-                firsts.insert((tenant, *run_id), delivery);
+            let first = firsts.entry((tenant, *run_id)).or_insert_with(|| {
                 let verified = delivery.outcome() == Outcome::Verified;
-                rows.push((tenant, *run_id, &delivery.requested_by, verified, Body(delivery)));
-            }
-            outcomes.push(first);
+                rows.push((
+                    tenant,
+                    *run_id,
+                    &delivery.requested_by,
+                    verified,
+                    delivery.schema(),
+                    Body(delivery),
+                ));
+                delivery
+            });
+            outcomes.push((*run_id, first.outcome(), first.output.content_hash));
         }
         transaction.insert(&DELIVERIES, rows).await?;
         Ok(outcomes)

@@ -1,11 +1,14 @@
 //! Storage. SQL holds constraints and filters; every rule is the domain's.
 
 mod amendments;
+mod bounties;
 mod catalog;
 mod deliveries;
+mod notices;
 mod queue;
 mod reads;
 mod rows;
+mod sales;
 mod submissions;
 
 use std::time::Duration;
@@ -20,6 +23,8 @@ use self::deliveries::Checks;
 pub use self::queue::{Change, Event, Job};
 use self::queue::{Changes, Claims};
 pub use self::reads::{Deliveries, Filter, Sight, Source};
+pub use self::sales::Offer;
+use self::sales::{Offers, Payments};
 use self::submissions::Submissions;
 pub use self::submissions::{NewSubmission, SubmissionFilter, Submitted};
 use crate::domain::Outcome;
@@ -35,6 +40,8 @@ pub struct Store {
     database: Database,
     pub catalog: Catalog,
     pub deliveries: Writer<Checks>,
+    pub offers: Writer<Offers>,
+    pub payments: Writer<Payments>,
     pub submissions: Writer<Submissions>,
     pub claims: Writer<Claims>,
     pub changes: Writer<Changes>,
@@ -45,6 +52,8 @@ impl Store {
         let catalog = Catalog::new(database.clone());
         Self {
             deliveries: writer::spawn(database.clone(), Checks),
+            offers: writer::spawn(database.clone(), Offers),
+            payments: writer::spawn(database.clone(), Payments),
             submissions: writer::spawn(database.clone(), Submissions),
             claims: writer::spawn(database.clone(), Claims { catalog: catalog.clone(), host, lease }),
             changes: writer::spawn(database.clone(), Changes { lease }),

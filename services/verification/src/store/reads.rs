@@ -6,13 +6,17 @@ use quittance_runtime::db::{Body, DbError, Query};
 use super::Store;
 use super::rows::{RECORD, containing, record, sortable};
 use crate::domain::Outcome;
-use crate::domain::delivery::{Delivery, builtin_id};
+use crate::domain::delivery::Delivery;
 use crate::domain::ids::{ImplementationId, Key, RevisionId, SubmissionId};
 use crate::domain::run::{Record, Revocation, Status};
+use crate::domain::standard::{digest_id, is_schema_id};
 
 type DeliveryRow = (RunId, Body<Delivery>, Option<Body<Revocation>>);
 
 const DELIVERIES: &str = "SELECT id, body, revocation FROM deliveries";
+/// Leaves its parenthesis open.
+const UNLESS_UNPAID: &str = "AND (buyer IS NULL \
+    OR EXISTS (SELECT 1 FROM paid WHERE paid.tenant = runs.tenant AND paid.submission_id = runs.submission_id)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Source {
@@ -37,9 +41,10 @@ pub struct Filter {
 /// What a reader may see, in the terms that SQL needs.
 pub struct Sight {
     pub tenant: Tenant,
+    pub user: Option<UserId>,
     pub deliveries: Deliveries,
     pub submissions: bool,
-    /// Only results that are released by this time.
+    /// Only results that are released by this time. Absent for an operator.
     pub released_by: Option<Timestamp>,
 }
 
@@ -73,7 +78,7 @@ impl Store {
             Query::new(RECORD).then("WHERE tenant = ? AND submission_id = ?").bind(tenant).bind(submission);
         let mut records =
             self.database.fetch(query).await?.into_iter().map(record).collect::<Result<Vec<_>, _>>()?;
-        records.sort_by_key(|record| (record.run.created_at, record.run.id));
+        records.sort_by_key(|record| record.run.seniority());
         Ok(records)
     }
 
@@ -123,11 +128,16 @@ impl Filter {
         let possible = self.source != Some(Source::Submission)
             && self.result.is_none_or(Outcome::is_decisive)
             && self.status.is_none_or(|status| status == Status::Finished)
-            && self.revision.is_none_or(|id| id == builtin_id(&sight.tenant))
-            && self.implementation.is_none_or(|id| id == builtin_id(&sight.tenant))
             && (self.min_score, self.max_score, &self.awaiting) == (None, None, &None);
-        let query =
+        let mut query =
             self.shared(select, sight).and("id = ?", self.submission.map(|id| -> RunId { id.derive() }));
+        for id in self.revision.into_iter().chain(self.implementation.map(|id| id.derive())) {
+            query = match id {
+                _ if id == digest_id(&sight.tenant) => query.then("AND schema_id IS NULL"),
+                _ if is_schema_id(id) => query.and("schema_id = ?", Some(id)),
+                _ => return None,
+            };
+        }
         let query = query.and("verified = ?", self.result.map(|result| result == Outcome::Verified));
         match &sight.deliveries {
             Deliveries::All if possible => Some(query),
@@ -137,7 +147,8 @@ impl Filter {
     }
 
     fn on_runs(&self, select: &'static str, sight: &Sight) -> Option<Query> {
-        let asks_for_results = self.result.is_some() || self.min_score.is_some() || self.max_score.is_some();
+        let asks_for_scores = self.min_score.is_some() || self.max_score.is_some();
+        let asks_for_results = self.result.is_some() || asks_for_scores;
         let query = self
             .shared(select, sight)
             .and("sealed_until <= ?", sight.released_by.filter(|_| asks_for_results))
@@ -149,7 +160,23 @@ impl Filter {
             .and("submission_id = ?", self.submission)
             .and("implementations LIKE ?", self.implementation.map(containing))
             .and("awaiting IS NOT NULL AND awaiting LIKE ?", self.awaiting.as_ref().map(containing));
-        (sight.submissions && self.source != Some(Source::Delivery)).then_some(query)
+        let query = match (asks_for_scores, sight.released_by, &sight.user) {
+            (false, ..) => query,
+            (true, None, Some(operator)) => query.then(UNLESS_UNPAID).then("OR buyer <> ?)").bind(operator),
+            (true, ..) => query.then(UNLESS_UNPAID).then(")"),
+        };
+        let submissions = sight.submissions && self.source != Some(Source::Delivery);
+        let deliveries = Some(&sight.deliveries).filter(|_| self.source != Some(Source::Submission));
+        Some(match (submissions, deliveries) {
+            (true, Some(Deliveries::All)) => query,
+            (false, Some(Deliveries::All)) => query.then("AND parties IS NOT NULL"),
+            (true, Some(Deliveries::Of(user))) => {
+                query.and("(parties IS NULL OR parties LIKE ?)", Some(containing(user)))
+            }
+            (false, Some(Deliveries::Of(user))) => query.and("parties LIKE ?", Some(containing(user))),
+            (true, _) => query.then("AND parties IS NULL"),
+            (false, _) => return None,
+        })
     }
 
     fn shared(&self, select: &'static str, sight: &Sight) -> Query {

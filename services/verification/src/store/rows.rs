@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use quittance_formats::{Tenant, Timestamp};
-use quittance_runtime::db::{Body, Columns, DbError, Table, Value};
+use quittance_runtime::db::{Body, Columns, DbError, Table, Transaction, Value};
 
+use super::submissions::ARTIFACTS_OF_SUBMISSION;
 use crate::domain::problem::Revision;
 use crate::domain::projection::result_sealed_until;
 use crate::domain::run::{Record, Revocation, Run};
@@ -13,7 +14,7 @@ use crate::domain::run::{Record, Revocation, Run};
 pub const RUNS: Table = Table {
     name: "runs",
     key: &["tenant", "id"],
-    fixed: &["submission_id", "revision_id", "is_public"],
+    fixed: &["submission_id", "revision_id", "is_public", "operation_id", "buyer", "parties"],
     mutable: &["status", "result", "score", "sealed_until", "implementations", "awaiting", "due_at", "body"],
 };
 
@@ -40,7 +41,13 @@ impl Columns for RunRow<'_> {
     fn append_to(&self, values: &mut Vec<Value>) {
         let Self { tenant, revision, run, due_at } = self;
         let finding = run.settled().map(|settled| &settled.finding);
-        (tenant, run.id, run.submission_id, revision.id, revision.edition.public).append_to(values);
+        let (operation, buyer) = run.sale.as_ref().map(|sale| (sale.operation, &sale.buyer)).unzip();
+        let parties = run
+            .is_delivery()
+            .then(|| id_list(revision.contract.terms.judges().chain([&revision.author]).chain(buyer)));
+        let is_public = revision.edition.public && !run.is_delivery();
+        (tenant, run.id, run.submission_id, revision.id, is_public, operation, buyer, parties)
+            .append_to(values);
         (
             run.status() as i64,
             finding.map(|finding| finding.outcome),
@@ -55,15 +62,25 @@ impl Columns for RunRow<'_> {
     }
 }
 
-pub const RECORD: &str = "SELECT body, revocation, redactions FROM runs";
-pub type RecordRow = (Body<Run>, Option<Body<Revocation>>, String);
+/// Stores runs that have moved. A delivery's bytes are kept only while its run is open.
+pub async fn update(transaction: &mut Transaction, rows: Vec<RunRow<'_>>) -> Result<(), DbError> {
+    let examined = rows.iter().filter(|row| row.run.is_delivery() && row.run.settled().is_some());
+    let examined = examined.map(|row| (row.tenant, row.run.submission_id)).collect();
+    transaction.delete(ARTIFACTS_OF_SUBMISSION, examined).await?;
+    transaction.upsert(&RUNS, rows).await
+}
 
-pub fn record((Body(run), revocation, redactions): RecordRow) -> Result<Record, DbError> {
+pub const RECORD: &str = "SELECT body, revocation, redactions, \
+    (SELECT COUNT(*) FROM paid WHERE paid.tenant = runs.tenant AND paid.submission_id = runs.submission_id) FROM runs";
+pub type RecordRow = (Body<Run>, Option<Body<Revocation>>, String, bool);
+
+pub fn record((Body(run), revocation, redactions, is_paid): RecordRow) -> Result<Record, DbError> {
     let redactions = redactions.lines().map(serde_json::from_str).collect::<Result<_, _>>();
     Ok(Record {
         run,
         revocation: revocation.map(|body| body.0),
         redactions: redactions.map_err(DbError::rejected)?,
+        is_paid,
     })
 }
 

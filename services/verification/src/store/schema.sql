@@ -1,9 +1,10 @@
--- The digest checks of paid calls. One is written for every call, so it has one small row and no index.
+-- The digest and schema checks of paid calls. One is written for every call, so it has one small row and no index.
 CREATE TABLE deliveries (
     tenant NAME NOT NULL,
     id NAME NOT NULL,
     requested_by NAME NOT NULL,
     verified BIGINT NOT NULL,
+    schema_id NAME,
     body BYTES NOT NULL,
     revocation BYTES,
     PRIMARY KEY (tenant, id)
@@ -55,6 +56,7 @@ CREATE TABLE submissions (
     attempt_id NAME NOT NULL,
     -- Counts a user's submissions to a revision that limits them, so that racing replicas conflict.
     ordinal BIGINT,
+    is_delivery BIGINT NOT NULL,
     body BYTES NOT NULL,
     PRIMARY KEY (tenant, id),
     UNIQUE (tenant, user_id, request_id)
@@ -77,6 +79,11 @@ CREATE TABLE runs (
     submission_id NAME NOT NULL,
     revision_id NAME NOT NULL,
     is_public BIGINT NOT NULL,
+    -- The paid call or the bounty, and who pays, if the work is for sale.
+    operation_id NAME,
+    buyer NAME,
+    -- For the output of a paid call, the list of users whom it concerns.
+    parties NAME,
     -- 0 queued, 1 running, 2 finished.
     status BIGINT NOT NULL CHECK (status BETWEEN 0 AND 2),
     result NAME CHECK ((result IS NOT NULL) = (status = 2)),
@@ -109,6 +116,41 @@ CREATE TABLE reruns (
     PRIMARY KEY (tenant, submission_id, request_id)
 ) CLUSTERED;
 
+CREATE TABLE bounties (
+    tenant NAME NOT NULL,
+    id NAME NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, id)
+) CLUSTERED;
+
+-- The submissions that compete for a bounty. A withdrawal takes one out.
+CREATE TABLE entries (
+    tenant NAME NOT NULL,
+    bounty_id NAME NOT NULL,
+    submission_id NAME NOT NULL,
+    payee NAME NOT NULL,
+    made_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, bounty_id, submission_id)
+) CLUSTERED;
+
+-- The deliveries and entries that have been paid for.
+CREATE TABLE paid (
+    tenant NAME NOT NULL,
+    submission_id NAME NOT NULL,
+    paid_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, submission_id)
+) CLUSTERED;
+
+-- Revocations that admission has yet to act on.
+CREATE TABLE notices (
+    tenant NAME NOT NULL,
+    run_id NAME NOT NULL,
+    operation_id NAME NOT NULL,
+    due_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, run_id)
+) CLUSTERED;
+CREATE INDEX notices_due ON notices (due_at);
+
 -- One copy for each stage, never shared, so that a redaction erases all there is.
 CREATE TABLE logs (
     tenant NAME NOT NULL,
@@ -127,11 +169,11 @@ CREATE TRIGGER deliveries_are_kept BEFORE DELETE ON deliveries
 BEGIN SELECT RAISE(ABORT, 'a run is immutable'); END;
 
 CREATE TRIGGER runs_go_forward
-BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, status, result, score, sealed_until,
-    implementations, awaiting, due_at, body ON runs
+BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, operation_id, buyer, parties, status,
+    result, score, sealed_until, implementations, awaiting, due_at, body ON runs
 WHEN OLD.status = 2 OR NEW.status < OLD.status
 BEGIN SELECT RAISE(ABORT, 'a run is immutable'); END;
-CREATE TRIGGER deliveries_are_finished BEFORE UPDATE OF tenant, id, requested_by, verified, body ON deliveries
+CREATE TRIGGER deliveries_are_finished BEFORE UPDATE OF tenant, id, requested_by, verified, schema_id, body ON deliveries
 BEGIN SELECT RAISE(ABORT, 'a run is immutable'); END;
 
 CREATE TRIGGER runs_are_revoked_once BEFORE UPDATE OF revocation ON runs WHEN OLD.revocation IS NOT NULL
@@ -153,10 +195,10 @@ CREATE TRIGGER runs_are_kept BEFORE DELETE OR TRUNCATE ON runs EXECUTE FUNCTION 
 CREATE TRIGGER deliveries_are_kept BEFORE DELETE OR TRUNCATE ON deliveries EXECUTE FUNCTION refuse();
 
 CREATE TRIGGER runs_go_forward
-BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, status, result, score, sealed_until,
-    implementations, awaiting, due_at, body ON runs
+BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, operation_id, buyer, parties, status,
+    result, score, sealed_until, implementations, awaiting, due_at, body ON runs
 FOR EACH ROW WHEN (OLD.status = 2 OR NEW.status < OLD.status) EXECUTE FUNCTION refuse();
-CREATE TRIGGER deliveries_are_finished BEFORE UPDATE OF tenant, id, requested_by, verified, body ON deliveries
+CREATE TRIGGER deliveries_are_finished BEFORE UPDATE OF tenant, id, requested_by, verified, schema_id, body ON deliveries
 EXECUTE FUNCTION refuse();
 
 CREATE TRIGGER runs_are_revoked_once BEFORE UPDATE OF revocation ON runs

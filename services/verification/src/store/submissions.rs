@@ -7,11 +7,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use quittance_formats::{RequestId, RunId, Tenant, UserId};
-use quittance_runtime::db::{Body, DbError, Query, Table, Transaction};
+use quittance_runtime::db::{Body, Columns, DbError, Query, Table, ToColumn, Transaction};
 use quittance_runtime::writer;
 
 use super::Store;
+use super::bounties::{self, ENTRIES};
 use super::rows::{RUNS, RunRow};
+use crate::domain::bounty::Bounty;
 use crate::domain::ids::{AttemptId, Key, RevisionId, SubmissionId};
 use crate::domain::problem::Revision;
 use crate::domain::run::{Run, Trigger};
@@ -21,11 +23,12 @@ use crate::error::{Error, Result};
 pub(super) const SUBMISSIONS: Table = Table {
     name: "submissions",
     key: &["tenant", "id"],
-    fixed: &["user_id", "request_id", "revision_id", "attempt_id", "ordinal"],
+    fixed: &["user_id", "request_id", "revision_id", "attempt_id", "ordinal", "is_delivery"],
     mutable: &["body"],
 };
-const ARTIFACTS: Table =
+pub(super) const ARTIFACTS: Table =
     Table { name: "artifacts", key: &["tenant", "submission_id", "role"], fixed: &["content"], mutable: &[] };
+pub(super) const ARTIFACTS_OF_SUBMISSION: (&str, &[&str]) = (ARTIFACTS.name, &["tenant", "submission_id"]);
 const RERUNS: Table = Table {
     name: "reruns",
     key: &["tenant", "submission_id", "request_id"],
@@ -44,7 +47,7 @@ pub struct NewSubmission {
 }
 
 pub enum Submitted {
-    New(Run),
+    New(Submission, Box<Run>),
     /// The submission that was first made with this request id.
     Repeat(Submission),
 }
@@ -66,72 +69,89 @@ impl writer::Store for Submissions {
     ) -> Result<Vec<Self::Outcome>, DbError> {
         let requests = batch.iter().map(|new| (&new.tenant, &new.submission.attempt.user, &new.request_id));
         let by_request = (SUBMISSIONS.name, &["tenant", "user_id", "request_id"][..]);
-        // Counted first: a repeat that another replica commits in between is then found, not refused.
+        // These come first: a repeat that another replica commits in between is then found, not refused.
+        let competing = batch.iter().filter_map(|new| Some((new.tenant.clone(), new.submission.entry()?.0)));
+        let mut bounties = transaction.load::<Bounty>(competing.collect()).await?;
         let mut counts = count_limited(transaction, batch).await?;
         let stored: Vec<(Tenant, RequestId, Body<Submission>)> =
             transaction.look_up(by_request, "tenant, request_id, body", requests.collect()).await?;
         let mut firsts: HashMap<_, _> = stored
-            .iter()
-            .map(|(tenant, request, Body(first))| ((tenant, &first.attempt.user, request), first))
+            .into_iter()
+            .map(|(tenant, request, Body(first))| ((tenant, first.attempt.user.clone(), request), first))
             .collect();
 
         let now = transaction.now();
-        let (mut submissions, mut artifacts, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
-        for NewSubmission { tenant, request_id, revision, submission, artifacts: files } in batch {
-            let Submission { id, attempt, .. } = submission;
-            if let Some(first) = firsts.get(&(tenant, &attempt.user, request_id)) {
+        let take = |NewSubmission { tenant, request_id, revision, submission, .. }: &NewSubmission| {
+            let key = (tenant.clone(), submission.attempt.user.clone(), request_id.clone());
+            if let Some(first) = firsts.get(&key) {
                 let changed = first.differs_from(submission).map(Error::ChangedRequest);
-                outcomes.push(changed.map_or_else(|| Ok(Submitted::Repeat((*first).clone())), Err));
-                continue;
+                return changed.map_or_else(|| Ok((Submitted::Repeat(first.clone()), None)), Err);
             }
-            let ordinal =
-                match (revision.edition.max_submissions, counts.get_mut(&(revision.id, &attempt.user))) {
-                    (Some(limit), Some(count)) if *count >= limit.into() => {
-                        outcomes.push(Err(Error::TooManySubmissions(limit)));
-                        continue;
-                    }
-                    (_, count) => count.map(|count| std::mem::replace(count, *count + 1)),
-                };
-            firsts.insert((tenant, &attempt.user, request_id), submission);
-            submissions.push((
-                tenant,
-                id,
-                &attempt.user,
-                request_id,
-                revision.id,
-                attempt.id(),
-                ordinal,
-                Body(submission),
-            ));
-            artifacts.extend(files.iter().map(|(role, content)| (tenant, id, role, &content[..])));
+            let count = counts.get_mut(&(revision.id, key.1.clone()));
+            if let Some((limit, count)) = revision.edition.max_submissions.zip(count.as_deref())
+                && *count >= limit.into()
+            {
+                return Err(Error::TooManySubmissions(limit));
+            }
+            let created_at = match submission.entry() {
+                Some((id, _)) => {
+                    let bounty = bounties.get_mut(&(tenant.clone(), id));
+                    bounty.ok_or_else(|| Error::not_found("bounty", id))?.enter(revision.id, now)?
+                }
+                None => now,
+            };
+            let submission = Submission { created_at, ..submission.clone() };
+            let contract = &revision.contract;
             let run =
-                Run::new(submission.first_run(), Trigger::Submission, submission, &revision.contract, now);
-            outcomes.push(Ok(Submitted::New(run)));
+                Run::new(submission.first_run(), Trigger::Submission, &submission, contract, created_at);
+            firsts.insert(key, submission.clone());
+            Ok((
+                Submitted::New(submission, run.into()),
+                count.map(|count| std::mem::replace(count, *count + 1)),
+            ))
+        };
+        let taken: Vec<Result<_>> = batch.iter().map(take).collect();
+
+        let (mut submissions, mut artifacts, mut runs, mut entries) = (vec![], vec![], vec![], vec![]);
+        for (new @ NewSubmission { tenant, request_id, revision, .. }, taken) in batch.iter().zip(&taken) {
+            let Ok((Submitted::New(submission, run), ordinal)) = taken else { continue };
+            submissions.push(row(tenant, request_id.as_str(), *ordinal, submission));
+            artifacts
+                .extend(new.artifacts.iter().map(|(role, bytes)| (tenant, submission.id, role, &bytes[..])));
+            runs.push(RunRow::new(tenant, revision, run, now, Duration::ZERO));
+            let entry = |(bounty, payee)| (tenant, bounty, submission.id, payee, submission.created_at);
+            entries.extend(submission.entry().map(entry));
         }
-        let runs = batch.iter().zip(&outcomes).filter_map(|(new, outcome)| match outcome {
-            Ok(Submitted::New(run)) => {
-                Some(RunRow::new(&new.tenant, &new.revision, run, now, Duration::ZERO))
-            }
-            _ => None,
-        });
-        let runs = runs.collect();
         transaction.insert(&SUBMISSIONS, submissions).await?;
         transaction.insert(&ARTIFACTS, artifacts).await?;
         transaction.insert(&RUNS, runs).await?;
-        Ok(outcomes)
+        transaction.insert(&ENTRIES, entries).await?;
+        transaction.save(&bounties).await?;
+        Ok(taken.into_iter().map(|taken| taken.map(|(submitted, _)| submitted)).collect())
     }
 }
 
+pub(super) fn row<'a>(
+    tenant: &'a Tenant,
+    request_id: impl ToColumn + Send + 'a,
+    ordinal: Option<i64>,
+    submission: &'a Submission,
+) -> impl Columns + Send + 'a {
+    let Submission { id, attempt, .. } = submission;
+    let (user, revision, is_delivery) = (&attempt.user, attempt.revision_id, submission.is_delivery());
+    (tenant, id, user, request_id, revision, attempt.id(), ordinal, is_delivery, Body(submission))
+}
+
 /// How many submissions each user has made to each revision that limits them.
-async fn count_limited<'a>(
+async fn count_limited(
     transaction: &mut Transaction,
-    batch: &'a [NewSubmission],
-) -> Result<HashMap<(RevisionId, &'a UserId), i64>, DbError> {
+    batch: &[NewSubmission],
+) -> Result<HashMap<(RevisionId, UserId), i64>, DbError> {
     let mut counts = HashMap::new();
     for NewSubmission { tenant, revision, submission, .. } in batch {
         let Attempt { revision_id, user, .. } = &submission.attempt;
         if let (Some(_), Entry::Vacant(count)) =
-            (revision.edition.max_submissions, counts.entry((*revision_id, user)))
+            (revision.edition.max_submissions, counts.entry((*revision_id, user.clone())))
         {
             let query =
                 Query::new("SELECT COUNT(*) FROM submissions WHERE ordinal IS NOT NULL AND tenant = ?");
@@ -164,7 +184,7 @@ impl Store {
         before: Option<SubmissionId>,
         limit: i64,
     ) -> Result<Vec<Submission>, DbError> {
-        let query = Query::new("SELECT body FROM submissions WHERE tenant = ?")
+        let query = Query::new("SELECT body FROM submissions WHERE is_delivery = 0 AND tenant = ?")
             .bind(tenant)
             .and("revision_id = ?", filter.revision)
             .and("user_id = ?", filter.user.as_ref())
@@ -186,9 +206,22 @@ impl Store {
         Ok(rows.into_iter().map(|(role, content)| (role, content.into())).collect())
     }
 
-    pub async fn withdraw(&self, tenant: &Tenant, id: SubmissionId) -> Result<Submission> {
+    /// An entry that has won belongs to its sponsor, and goes only if `even_if_sold`.
+    pub async fn withdraw(
+        &self,
+        tenant: &Tenant,
+        id: SubmissionId,
+        even_if_sold: bool,
+    ) -> Result<Submission> {
         let mut transaction = self.database.begin().await?;
         let mut submission = lock(&mut transaction, tenant, id).await?;
+        if let Some((bounty, _)) = submission.entry()
+            && bounties::leave(&mut transaction, tenant, bounty, id).await?
+            && !even_if_sold
+        {
+            transaction.roll_back().await?;
+            return Err(Error::Sold);
+        }
         submission.withdrawn_at.get_or_insert(transaction.now());
         let update = Query::new("UPDATE submissions SET body = ? WHERE tenant = ? AND id = ?");
         transaction.execute(update.bind(Body(&submission)).bind(tenant).bind(id)).await?;
@@ -214,6 +247,7 @@ impl Store {
         let rerun = match (first, submission.withdrawn_at) {
             (Some((first,)), _) => Ok(first),
             (None, Some(_)) => Err(Error::Withdrawn),
+            (None, None) if submission.is_delivery() => Err(Error::Delivered),
             (None, None) => {
                 let now = transaction.now();
                 let run = Run::new(RunId::generate(), trigger, &submission, &revision.contract, now);

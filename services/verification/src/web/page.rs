@@ -8,7 +8,7 @@ use crate::domain::problem::Revision;
 
 const STYLE: &str = include_str!("page.css");
 
-/// `revision` is absent for a delivery.
+/// `revision` is absent for a digest check.
 pub fn render(run: &VerificationRun, revision: Option<&Revision>) -> String {
     let standing = run.result.filter(|_| run.revocation.is_none());
     let headline = match run.revocation {

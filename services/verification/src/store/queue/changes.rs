@@ -18,7 +18,7 @@ use crate::domain::review::Opinion;
 use crate::domain::run::Run;
 use crate::domain::step::{Attestation, Lease};
 use crate::store::catalog::insert_blob;
-use crate::store::rows::{RUNS, RunRow};
+use crate::store::rows::{RUNS, RunRow, update};
 
 const LOGS: Table =
     Table { name: "logs", key: &["tenant", "run_id", "stage_key"], fixed: &["content"], mutable: &[] };
@@ -109,7 +109,7 @@ impl writer::Store for Changes {
         let rows = changed
             .iter()
             .map(|(id, change)| RunRow::new(&change.tenant, &change.revision, &runs[id], now, self.lease));
-        transaction.upsert(&RUNS, rows.collect()).await?;
+        update(transaction, rows.collect()).await?;
         transaction.insert(&LOGS, logs).await?;
         Ok(outcomes)
     }

@@ -19,8 +19,8 @@ use crate::domain::step::Host;
 use crate::domain::submission::Submission;
 use crate::store::Store;
 use crate::store::catalog::Catalog;
-use crate::store::rows::{RUNS, RunRow};
-use crate::store::submissions::SUBMISSIONS;
+use crate::store::rows::{RunRow, update};
+use crate::store::submissions::{ARTIFACTS_OF_SUBMISSION, SUBMISSIONS};
 
 const SMALL_SUBMISSION_BYTES: u64 = 64 << 10;
 
@@ -107,7 +107,7 @@ impl Claims {
         }
         load_small_artifacts(transaction, &mut jobs).await?;
         let rows = jobs.iter().map(|job| RunRow::new(&job.tenant, &job.revision, &job.run, now, self.lease));
-        transaction.upsert(&RUNS, rows.collect()).await?;
+        update(transaction, rows.collect()).await?;
         Ok(jobs)
     }
 }
@@ -119,10 +119,9 @@ async fn load_small_artifacts(transaction: &mut Transaction, jobs: &mut [Job]) -
     };
     let keys =
         jobs.iter().filter(|job| is_small(job)).map(|job| (&job.tenant, job.run.submission_id)).collect();
-    let by_submission = ("artifacts", &["tenant", "submission_id"][..]);
     let mut found = HashMap::<SubmissionId, BTreeMap<Key, Bytes>>::new();
     let rows: Vec<(_, _, Vec<u8>)> =
-        transaction.look_up(by_submission, "submission_id, role, content", keys).await?;
+        transaction.look_up(ARTIFACTS_OF_SUBMISSION, "submission_id, role, content", keys).await?;
     for (submission, role, content) in rows {
         found.entry(submission).or_default().insert(role, content.into());
     }

@@ -1,0 +1,110 @@
+//! Bounties and their entries. Entering, leaving and judging all take the bounty's lock.
+
+use std::collections::HashMap;
+
+use quittance_formats::{AccountId, BountyId, Tenant, Timestamp};
+use quittance_runtime::db::{self, DbError, Query, Table, Transaction};
+use quittance_runtime::working_set::{Keyed, WorkingSet};
+
+use super::Store;
+use super::rows::{RECORD, record};
+use super::sales::mark_paid;
+use crate::domain::bounty::{Bounty, Entry, Standing};
+use crate::domain::ids::SubmissionId;
+use crate::domain::problem::Revision;
+
+pub(super) const ENTRIES: Table = Table {
+    name: "entries",
+    key: &["tenant", "bounty_id", "submission_id"],
+    fixed: &["payee", "made_at"],
+    mutable: &[],
+};
+
+/// Spares reading the many entries that were refuted.
+const IS_CONTENDER: &str = "AND EXISTS (SELECT 1 FROM runs AS own WHERE own.tenant = entries.tenant \
+    AND own.submission_id = entries.submission_id AND own.revocation IS NULL AND (own.status < 2 OR own.result = 'verified'))";
+
+impl db::Record for Bounty {
+    const TABLE: Table = Table { name: "bounties", key: &["tenant", "id"], fixed: &[], mutable: &["body"] };
+}
+
+impl Store {
+    pub async fn bounty(&self, tenant: &Tenant, id: BountyId) -> Result<Option<Bounty>, DbError> {
+        self.database.get((tenant.clone(), id)).await
+    }
+
+    /// Opens the bounty as `fresh`, if it is new.
+    pub async fn judge_bounty(
+        &self,
+        fresh: Bounty,
+        revision: &Revision,
+        unpayable: &[AccountId],
+    ) -> Result<Standing, DbError> {
+        let mut transaction = self.database.begin().await?;
+        let (mut stored, mut bounty) = lock(&mut transaction, fresh).await?;
+        let now = transaction.now();
+        let mut entries = if bounty.is_too_early(revision, now) {
+            Vec::new()
+        } else {
+            contenders(&mut transaction, &bounty).await?
+        };
+        entries.retain(|entry| !unpayable.contains(&entry.payee));
+        let standing = bounty.judge(revision, entries, now);
+        if stored.get(&bounty.key()) != Some(&bounty) {
+            stored.put(bounty);
+        }
+        transaction.save(&stored).await?;
+        transaction.commit().await.map(|()| standing)
+    }
+
+    /// A bounty that is closed before it was opened stays closed.
+    pub async fn close_bounty(&self, fresh: Bounty, paid: Option<SubmissionId>) -> Result<(), DbError> {
+        let mut transaction = self.database.begin().await?;
+        let (mut stored, mut bounty) = lock(&mut transaction, fresh).await?;
+        mark_paid(&mut transaction, Vec::from_iter(paid.map(|paid| (&bounty.tenant, paid)))).await?;
+        bounty.close(paid);
+        stored.put(bounty);
+        transaction.save(&stored).await?;
+        transaction.commit().await
+    }
+}
+
+/// Takes an entry out of its bounty, and says whether it had been chosen to win.
+pub(super) async fn leave(
+    transaction: &mut Transaction,
+    tenant: &Tenant,
+    bounty: BountyId,
+    submission: SubmissionId,
+) -> Result<bool, DbError> {
+    let key = (tenant.clone(), bounty);
+    let stored = transaction.load::<Bounty>(vec![key.clone()]).await?;
+    transaction.delete(ENTRIES.by_key(), vec![(tenant, bounty, submission)]).await?;
+    Ok(stored.get(&key).is_some_and(|bounty| bounty.chosen.contains(&submission)))
+}
+
+async fn lock(transaction: &mut Transaction, fresh: Bounty) -> Result<(WorkingSet<Bounty>, Bounty), DbError> {
+    let stored = transaction.load::<Bounty>(vec![fresh.key()]).await?;
+    let bounty = stored.get(&fresh.key()).cloned().unwrap_or(fresh);
+    Ok((stored, bounty))
+}
+
+async fn contenders(transaction: &mut Transaction, bounty: &Bounty) -> Result<Vec<Entry>, DbError> {
+    let of_bounty = |query: Query| {
+        query.then("FROM entries WHERE tenant = ? AND bounty_id = ?").bind(&bounty.tenant).bind(bounty.id)
+    };
+    let rows: Vec<(SubmissionId, AccountId, Timestamp)> = transaction
+        .fetch(of_bounty("SELECT submission_id, payee, made_at".into()).then(IS_CONTENDER))
+        .await?;
+    let entry = |(id, payee, made_at)| (id, Entry { payee, made_at, runs: Vec::new() });
+    let mut entries: HashMap<_, _> = rows.into_iter().map(entry).collect();
+
+    let runs = Query::new(RECORD).then("WHERE tenant = ? AND submission_id IN (SELECT submission_id");
+    for row in transaction.fetch(of_bounty(runs.bind(&bounty.tenant)).then(IS_CONTENDER).then(")")).await? {
+        let record = record(row)?;
+        if let Some(entry) = entries.get_mut(&record.run.submission_id) {
+            entry.runs.push(record);
+        }
+    }
+    entries.values_mut().for_each(|entry| entry.runs.sort_by_key(|record| record.run.seniority()));
+    Ok(entries.into_values().collect())
+}
