@@ -26,6 +26,8 @@ pub enum Role {
     Holder,
     /// Registers sellers, works the brake, resolves what is stuck, erases and audits.
     Operator,
+    /// Approves or rejects calls that others requested.
+    Approver,
     /// Reads denied outputs to settle disputes.
     Arbiter,
     /// Publishes problems and their verifiers.
