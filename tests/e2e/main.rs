@@ -9,6 +9,7 @@ mod backup;
 mod calls;
 mod chaos;
 mod cli;
+mod contract;
 mod faults;
 pub mod harness;
 mod payments;
