@@ -28,8 +28,11 @@ fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> anyhow::Result<T>
     toml::from_str(text).map_err(|mut error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         error.set_input(None);
-        let cause = error.to_string().trim().replace('\n', " ");
-        anyhow!("{}, line {}: {cause}", path.display(), before.matches('\n').count() + 1)
+        let (cause, line) = (error.to_string().trim().replace('\n', " "), before.matches('\n').count());
+        // Text copied from a web page has them, and they look like any other space.
+        let has_no_break_space = text.lines().nth(line).is_some_and(|line| line.contains('\u{a0}'));
+        let hint = if has_no_break_space { "; the line has a no-break space (U+00A0)" } else { "" };
+        anyhow!("{}, line {}: {cause}{hint}", path.display(), line + 1)
     })
 }
 

@@ -91,6 +91,7 @@ async fn bad_settings_stop_the_start_by_name() {
     for (settings, command, cause) in [
         ("prot = 7400", "up", "unknown field `prot`"),
         ("[admission]\nleese = \"1s\"", "up", "unknown field `leese`"),
+        ("[admission]\nlease\u{a0}= \"1s\"", "up", "no-break space"),
         ("[peers]\npayment = []", "up", "unknown field `payment`"),
         ("[peers]\npayments = 7401", "up", "a URL"),
         // Were these two let through, the missing file would still keep them from listening.
