@@ -16,8 +16,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         [String::from_utf8_lossy(bytes), format!("qg1.{}", BASE64_URL_SAFE_NO_PAD.encode(bytes)).into()];
     for signed in tokens.iter().flat_map(|token| Chain::decode(token)) {
         let issued = Chain::decode(ISSUED).unwrap();
-        let keys =
-            KeySet { keys: vec![PublishedKey { public_key: issued.root.issuer_key, status: KeyStatus::Active }] };
+        let keys = KeySet {
+            keys: vec![PublishedKey { public_key: issued.root.issuer_key, status: KeyStatus::Active }],
+        };
         assert_eq!(signed.verify(&keys).is_ok(), signed == issued);
     }
 });

@@ -1,4 +1,4 @@
-"""Sells one finding: `python3 seller.py PORT FILE` answers every call with that file.
+"""Sells one finding: `python3 reveal.py PORT FILE` answers every call with that file.
 
 A seller with several findings would pick one by the `finding_id` in the arguments.
 """
