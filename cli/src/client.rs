@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
+use futures::future::join_all;
 use quittance_formats::{UserId, keys::KeySet};
 use quittance_proto::{
     admission::v1::admission_service_client::AdmissionServiceClient,
@@ -13,31 +14,37 @@ use quittance_proto::{
     signer::v1::{GetKeysRequest, signer_service_client::SignerServiceClient},
     verification::v1::verification_service_client::VerificationServiceClient,
 };
-use quittance_runtime::{MAX_INTERNAL_MESSAGE_BYTES, access::USER_HEADER, client::Connection, files};
+use quittance_runtime::{
+    MAX_INTERNAL_MESSAGE_BYTES,
+    access::USER_HEADER,
+    client::{Connection, Replica, Standing},
+    files,
+    tls::{Connector, TlsFiles},
+};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
-use tonic_health::pb::{
-    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
-};
 use url::Url;
 
-use crate::server::Service;
+use crate::{failure, server::Service};
 
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
+const RELAY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClientConfig {
+    /// A client certificate can take its place.
     #[serde(serialize_with = "expose")]
-    pub token: SecretString,
+    pub token: Option<SecretString>,
     pub admission: Addresses,
     pub payments: Addresses,
     pub verification: Addresses,
-    pub signer: Addresses,
+    /// Without it, the public keys come by way of admission.
+    pub signer: Option<Addresses>,
+    pub tls: Option<TlsFiles>,
 }
 
-fn expose<S: Serializer>(secret: &SecretString, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(secret.expose_secret())
+fn expose<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
+    secret.as_ref().map(ExposeSecret::expose_secret).serialize(serializer)
 }
 
 impl ClientConfig {
@@ -53,13 +60,17 @@ impl ClientConfig {
             "there is no {}; start `quittance up --data DIR`, and set QUITTANCE_CONFIG to DIR/client.toml",
             path.display()
         );
-        files::read_toml(&path)
+        let config: Self = files::read_toml(&path)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        Ok(Self { tls: config.tls.map(|files| files.under(folder)), ..config })
     }
 
     /// Connects lazily, so a command needs only the services that it uses to be running.
     pub fn connect(&self, acting_for: Option<&UserId>) -> anyhow::Result<Client> {
+        let tls = self.tls.as_ref().map(Connector::open).transpose()?;
         let open = |addresses: &Addresses| {
-            let connection = addresses.connect(Some(&self.token))?;
+            let connection = Connection::open(addresses.urls(), tls.as_ref())?;
+            let connection = self.token.iter().try_fold(connection, Connection::with_token)?;
             anyhow::Ok(match acting_for {
                 Some(user) => connection.with_header(USER_HEADER, user.as_str().try_into()?),
                 None => connection,
@@ -69,7 +80,7 @@ impl ClientConfig {
             admission: open(&self.admission)?,
             payments: open(&self.payments)?,
             verification: open(&self.verification)?,
-            signer: open(&self.signer)?,
+            signer: self.signer.as_ref().map(open).transpose()?,
         })
     }
 }
@@ -83,10 +94,10 @@ pub enum Addresses {
 }
 
 impl Addresses {
-    pub fn connect(&self, token: Option<&SecretString>) -> anyhow::Result<Connection> {
+    pub fn urls(&self) -> &[Url] {
         match self {
-            Self::One(url) => Connection::open(std::slice::from_ref(url), token),
-            Self::Several(urls) => Connection::open(urls, token),
+            Self::One(url) => std::slice::from_ref(url),
+            Self::Several(urls) => urls,
         }
     }
 }
@@ -97,7 +108,7 @@ pub struct Client {
     admission: Connection,
     payments: Connection,
     verification: Connection,
-    signer: Connection,
+    signer: Option<Connection>,
 }
 
 impl Client {
@@ -106,15 +117,43 @@ impl Client {
             Service::Admission => self.admission.clone(),
             Service::Payments => self.payments.clone(),
             Service::Verification => self.verification.clone(),
-            Service::Signer => self.signer.clone(),
+            Service::Signer => self.signer.as_ref().unwrap_or(&self.admission).clone(),
         }
     }
 
-    /// Whether `service` answers, and says that it can do its work.
-    pub async fn is_serving(&self, service: Service) -> bool {
-        let mut health = HealthClient::new(self.connection(service));
-        let answer = tokio::time::timeout(HEALTH_TIMEOUT, health.check(HealthCheckRequest::default())).await;
-        matches!(answer, Ok(Ok(health)) if health.get_ref().status() == ServingStatus::Serving)
+    /// How each replica of each service stands.
+    pub async fn roll_call(&self) -> Vec<(Service, Vec<Replica>)> {
+        join_all(Service::ALL.map(async |service| match (service, &self.signer) {
+            (Service::Signer, None) => (service, vec![self.signer_behind_admission().await]),
+            _ => (service, self.connection(service).roll_call().await),
+        }))
+        .await
+    }
+
+    async fn signer_behind_admission(&self) -> Replica {
+        let answer = tokio::time::timeout(RELAY_TIMEOUT, self.signer().get_keys(GetKeysRequest {})).await;
+        let standing = match answer {
+            Ok(Ok(keys)) => Ok(Standing::of(&keys, true)),
+            Ok(Err(status)) => Err(failure::describe(&status)),
+            Err(_) => Err("no answer in time".into()),
+        };
+        Replica { address: "behind admission".into(), standing }
+    }
+
+    /// What is wrong with the first service that has no serving replica.
+    pub async fn trouble(&self) -> Option<String> {
+        let roll = self.roll_call().await;
+        let (service, replicas) =
+            roll.iter().find(|(_, replicas)| !replicas.iter().any(Replica::is_serving))?;
+        let Replica { address, standing } = replicas.first()?;
+        Some(format!(
+            "{service} at {address}: {}",
+            standing.as_ref().err().map_or("not serving", String::as_str)
+        ))
+    }
+
+    fn signer(&self) -> SignerServiceClient<Connection> {
+        SignerServiceClient::new(self.connection(Service::Signer))
     }
 
     pub fn admission(&self) -> AdmissionServiceClient<Connection> {
@@ -133,7 +172,7 @@ impl Client {
 
     /// The keys that the signer publishes.
     pub async fn keys(&self) -> anyhow::Result<KeySet> {
-        let published = SignerServiceClient::new(self.signer.clone()).get_keys(GetKeysRequest {}).await?;
+        let published = self.signer().get_keys(GetKeysRequest {}).await?;
         Ok(published.into_inner().try_into()?)
     }
 }

@@ -44,7 +44,9 @@ pub fn describe(status: &Status) -> String {
 fn advice(status: &Status) -> Option<&'static str> {
     let is_from_a_service = status.get_details_error_info().is_some();
     Some(match status.code() {
-        Code::Unauthenticated => "check `token` in the file that --config or QUITTANCE_CONFIG names",
+        Code::Unauthenticated => {
+            "check `token`, or the certificate under `[tls]`, in the file that --config or QUITTANCE_CONFIG names"
+        }
         Code::PermissionDenied => "use another token, or change this one's roles in principals.toml",
         Code::InvalidArgument => "correct the command and run it again; --help describes its options",
         Code::NotFound => "check the name; the matching `list` command shows what exists",

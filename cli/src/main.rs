@@ -5,22 +5,27 @@
 mod account;
 mod approval;
 mod audit;
+mod authority;
 mod bench;
 mod call;
 mod client;
+mod completions;
 mod demo;
 mod digest;
 mod failure;
 mod finding;
 mod grant;
 mod hold;
+mod init;
 mod input;
 mod keypair;
 mod keys;
 mod market;
+mod migrate;
 mod operation;
 mod operator;
 mod output;
+mod principal;
 mod problem;
 mod receipt;
 mod refund;
@@ -29,6 +34,7 @@ mod review;
 mod run;
 mod seller;
 mod server;
+mod status;
 mod submission;
 mod terms;
 mod upload;
@@ -65,6 +71,13 @@ enum Command {
     Up(server::Up),
     /// Run one service
     Serve(server::Serve),
+    /// Make the keys, certificates and principals of a real installation
+    Init(init::Command),
+    /// Bring the databases up to this version's format, and exit
+    Migrate(migrate::Command),
+    /// Say who may call: add and remove principals, and replace their credentials
+    #[command(subcommand)]
+    Principal(principal::Command),
     /// Make one paid call. Exits 0 if it is allowed, 3 on any other decision, and 1 on an error
     Call(call::Command),
     /// Open accounts, move money in and out, and read statements
@@ -112,7 +125,7 @@ enum Command {
     Attestation(review::Attestation),
     /// Print the digest of a JSON file
     Digest(digest::Command),
-    /// Print the public keys, or rotate the signing key
+    /// Print the public keys, rotate the signing key, or mark one compromised
     Keys(keys::Command),
     /// Check a receipt offline
     #[command(subcommand)]
@@ -123,6 +136,8 @@ enum Command {
     Audit(audit::Command),
     /// Measure paid calls a second, and check every one
     Bench(bench::Command),
+    /// Print a completion script for your shell
+    Completions(completions::Command),
 }
 
 impl Command {
@@ -133,6 +148,10 @@ impl Command {
             Self::Bench(command) => command.run(context).await?,
             Self::Up(command) => command.run(context).await?,
             Self::Serve(command) => command.run(context).await?,
+            Self::Init(command) => command.run(context)?,
+            Self::Migrate(command) => command.run(context).await?,
+            Self::Principal(command) => command.run(context)?,
+            Self::Completions(command) => command.run(context)?,
             Self::Call(command) => return command.run(context).await,
             Self::Account(command) => command.run(context).await?,
             Self::Hold(command) => command.run(context).await?,

@@ -1,21 +1,18 @@
 //! An operator's commands: the brake, the status and erasure.
 
-use anyhow::ensure;
 use clap::Subcommand;
-use futures::future::join_all;
 use quittance_formats::AccountId;
-use quittance_proto::admission::v1::{ErasePayerRequest, GetStatusRequest, PauseRequest, ResumeRequest};
+use quittance_proto::admission::v1::{ErasePayerRequest, PauseRequest, ResumeRequest};
 
 use crate::{
     Context,
-    client::Client,
-    output::{Output, Record, note},
-    server::Service,
+    output::{Record, note},
+    status,
 };
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show which services are serving, and how much work is open or stuck. Exits 1 if one is not
+    /// Show which replicas serve, their versions, and what is open or stuck. Exits 1 if a service is down
     Status,
     /// Stop admitting new calls. Open calls finish, and replays still work
     Pause,
@@ -34,7 +31,7 @@ impl Command {
         let (client, out) = (context.connect()?, context.out);
         let paused = |paused: bool| Record::default().with("paused", paused);
         match self {
-            Self::Status => status(&client, out).await,
+            Self::Status => status::show(&client, out).await,
             Self::Pause => {
                 client.admission().pause(PauseRequest {}).await?;
                 out.either(&paused(true), "Paused: new calls are refused until `quittance resume`.")
@@ -54,28 +51,4 @@ impl Command {
             }
         }
     }
-}
-
-async fn status(client: &Client, out: Output) -> anyhow::Result<()> {
-    let answers =
-        join_all(Service::ALL.map(async |service| (service, client.is_serving(service).await))).await;
-    let mut record = Record::default();
-    for (service, is_serving) in &answers {
-        record = record.with(service.name(), if *is_serving { "serving" } else { "unavailable" });
-    }
-    if answers.contains(&(Service::Admission, true)) {
-        let work = client.admission().get_status(GetStatusRequest {}).await?.into_inner();
-        record = record
-            .with("paused", work.paused)
-            .with("open_operations", work.open_operations)
-            .with("stuck_operations", work.stuck_operations);
-        if work.stuck_operations > 0 {
-            note("`quittance operation list --stuck` says what the stuck operations need.");
-        }
-    }
-    out.record(&record)?;
-    let down: Vec<_> =
-        answers.iter().filter(|(_, is_serving)| !is_serving).map(|(service, _)| service.name()).collect();
-    ensure!(down.is_empty(), "not serving: {}", down.join(", "));
-    Ok(())
 }

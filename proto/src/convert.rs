@@ -71,6 +71,7 @@ impl From<&KeySet> for signer::v1::GetKeysResponse {
                 KeyStatus::Upcoming => signer::v1::KeyStatus::Upcoming,
                 KeyStatus::Active => signer::v1::KeyStatus::Active,
                 KeyStatus::Retired => signer::v1::KeyStatus::Retired,
+                KeyStatus::Compromised => signer::v1::KeyStatus::Compromised,
             };
             signer::v1::Key { public_key: key.public_key.to_string(), status: status.into() }
         };
@@ -89,6 +90,7 @@ impl TryFrom<signer::v1::GetKeysResponse> for KeySet {
                 signer::v1::KeyStatus::Upcoming => KeyStatus::Upcoming,
                 signer::v1::KeyStatus::Active => KeyStatus::Active,
                 signer::v1::KeyStatus::Retired => KeyStatus::Retired,
+                signer::v1::KeyStatus::Compromised => KeyStatus::Compromised,
             };
             Some(key.public_key.parse().map(|public_key| PublishedKey { public_key, status }))
         };

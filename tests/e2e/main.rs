@@ -10,6 +10,7 @@ mod calls;
 mod chaos;
 mod cli;
 mod contract;
+mod deploy;
 mod faults;
 pub mod harness;
 mod payments;

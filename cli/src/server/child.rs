@@ -9,7 +9,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::Signals;
+use super::{Signals, environment};
 use crate::client::{Client, ClientConfig};
 
 /// Runs `work` against a server of its own in `data`, giving it the server's process id. The server is
@@ -47,11 +47,11 @@ fn spawn(data: &Path, database: Option<&SecretString>, settings: Option<&Path>) 
     if let Some(file) = settings {
         up.arg("--settings").arg(file);
     }
-    // A database in the environment is probably a real one, and no place for made-up money.
-    match database {
-        Some(url) => up.env("QUITTANCE_DATABASE", url.expose_secret()),
-        None => up.env_remove("QUITTANCE_DATABASE"),
-    };
+    // Settings in the environment are probably a real system's, which is no place for made-up money.
+    for (name, _) in environment::variables() {
+        up.env_remove(name);
+    }
+    up.envs(database.map(|url| ("QUITTANCE_DATABASE", url.expose_secret())));
     up.env("RUST_LOG", env::var_os("RUST_LOG").unwrap_or("warn".into()));
     // In a group of its own, it does not hear Ctrl-C twice: from the terminal, and then from us.
     up.process_group(0)

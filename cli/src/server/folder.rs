@@ -2,12 +2,11 @@
 
 use std::{
     fs::{File, TryLockError},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail};
-use quittance_formats::Digest;
+use quittance_formats::{Digest, Tenant};
 use quittance_runtime::{
     access::{Principal, PrincipalsFile, Role, generate_token},
     files, now,
@@ -15,10 +14,10 @@ use quittance_runtime::{
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Service, Settings};
-use crate::input;
+use crate::{client::ClientConfig, input};
 
 impl Settings {
-    pub(super) fn principals_file(&self) -> PathBuf {
+    pub fn principals_file(&self) -> PathBuf {
         self.principals.clone().unwrap_or_else(|| self.data.join("principals.toml"))
     }
 
@@ -53,12 +52,13 @@ pub(super) fn claim(folder: &Path, services: &[Service]) -> anyhow::Result<File>
 
 /// Makes the folder's keys and credentials on its first use. Files that the settings name are never made.
 pub(super) fn prepare(settings: &Settings) -> anyhow::Result<()> {
-    // The client's token is made after the key. Once it exists, a missing key was lost, and a new one
+    // The credentials are made after the key. Once they exist, a missing key was lost, and a new one
     // would silently disown every receipt.
     let needs_key = || {
         settings.signing_keys.is_none()
             && !settings.key_file().exists()
             && !settings.client_token_file().exists()
+            && !ClientConfig::path_in(&settings.data).exists()
     };
     let needs_principals = || !settings.principals_file().exists();
     if settings.principals.is_some() || !(needs_key() || needs_principals()) {
@@ -66,9 +66,7 @@ pub(super) fn prepare(settings: &Settings) -> anyhow::Result<()> {
     }
 
     files::create_private_dir(&settings.data)?;
-    let lock = File::options().create(true).append(true).mode(0o600).open(settings.data.join("setup.lock"));
-    let lock = lock.with_context(|| format!("cannot write in {}", settings.data.display()))?;
-    lock.lock()?;
+    let _lock = files::lock_beside(&settings.data.join("setup"))?;
     if needs_key() {
         quittance_signer::keyring::add_key(&settings.key_file(), now(), now())?;
     }
@@ -77,26 +75,29 @@ pub(super) fn prepare(settings: &Settings) -> anyhow::Result<()> {
             ensure_token(&settings.admission_token_file())?;
         }
         ensure_token(&settings.client_token_file())?;
-        files::write_private(&settings.principals_file(), &toml::to_string(&first_principals(settings)?)?)?;
+        let hash_in = |path: PathBuf| anyhow::Ok(Digest::of(read_token(&path)?.expose_secret()));
+        let admission =
+            Principal { token_sha256: vec![hash_in(settings.admission_token_file())?], ..admission() };
+        let principals = vec![admission, owner("default".parse()?, hash_in(settings.client_token_file())?)];
+        files::write_private(&settings.principals_file(), &toml::to_string(&PrincipalsFile { principals })?)?;
     }
     Ok(())
 }
 
-fn first_principals(settings: &Settings) -> anyhow::Result<PrincipalsFile> {
-    let hash_in = |path: PathBuf| anyhow::Ok(vec![Digest::of(read_token(&path)?.expose_secret())]);
-    let admission = Principal {
-        name: "admission".into(),
-        tenant: None,
-        roles: vec![Role::Admission],
-        token_sha256: hash_in(settings.admission_token_file())?,
-    };
-    let owner = Principal {
+/// The principal of the admission service, as yet with no credential.
+pub fn admission() -> Principal {
+    Principal { name: "admission".into(), roles: vec![Role::Admission], ..Principal::default() }
+}
+
+/// A tenant's first principal.
+pub fn owner(tenant: Tenant, token: Digest) -> Principal {
+    Principal {
         name: "owner".into(),
-        tenant: Some("default".parse()?),
+        tenant: Some(tenant),
         roles: vec![Role::Backend, Role::Operator, Role::Approver, Role::Author, Role::Participant],
-        token_sha256: hash_in(settings.client_token_file())?,
-    };
-    Ok(PrincipalsFile { principals: vec![admission, owner] })
+        token_sha256: vec![token],
+        certificate_names: Vec::new(),
+    }
 }
 
 fn ensure_token(path: &Path) -> anyhow::Result<()> {

@@ -1,7 +1,8 @@
 //! `up` and `serve`: the services, in one process or in one each.
 
 mod child;
-mod folder;
+mod environment;
+pub mod folder;
 mod process;
 mod settings;
 mod signals;
@@ -11,9 +12,9 @@ use std::fmt;
 pub use child::with_own_server;
 use clap::{Args, ValueEnum};
 pub use process::listen;
-use quittance_runtime::telemetry::Telemetry;
+use quittance_runtime::{telemetry::Telemetry, tls::Acceptor};
 use settings::Options;
-pub use settings::Settings;
+pub use settings::{DEFAULT_PORT, Installation, SETTINGS_FILE, Settings, Storage};
 pub use signals::Signals;
 
 use crate::{Context, output::Output};
@@ -82,8 +83,10 @@ impl Serve {
 
 async fn run(services: &[Service], settings: Settings, signals: Signals, out: Output) -> anyhow::Result<()> {
     let names: Vec<_> = services.iter().map(|service| service.name()).collect();
-    let telemetry = Telemetry::start(&settings.telemetry, &names).await?;
-    let outcome = process::run(services, settings, signals, out).await;
+    let tls = settings.tls.as_ref().map(|files| Acceptor::open(files, settings.require_client_certificate));
+    let tls = tls.transpose()?;
+    let telemetry = Telemetry::start(&settings.telemetry, &names, tls.clone()).await?;
+    let outcome = process::run(services, settings, tls, signals, out).await;
     telemetry.stop().await;
     outcome
 }

@@ -3,12 +3,18 @@
 use std::{
     collections::HashMap,
     net::{Ipv4Addr, SocketAddr},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow, ensure};
-use futures::future::{BoxFuture, FutureExt, join_all};
-use quittance_runtime::{access::PrincipalsFile, db::Location, files, files::Reloading, server::Host};
+use quittance_runtime::{
+    access::PrincipalsFile,
+    client::Connection,
+    db::Location,
+    files::{self, Reloading},
+    server::{Host, Serving},
+    tls::{Acceptor, Connector},
+};
 use tokio::{
     net::{TcpListener, TcpSocket},
     task::JoinSet,
@@ -22,11 +28,13 @@ use crate::{
 };
 
 const BACKLOG: u32 = 4096;
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 const READINESS_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) async fn run(
     services: &[Service],
     settings: Settings,
+    tls: Option<Acceptor>,
     mut signals: Signals,
     out: Output,
 ) -> anyhow::Result<()> {
@@ -36,6 +44,9 @@ pub(super) async fn run(
     };
     folder::prepare(&settings)?;
     let principals = Reloading::open::<PrincipalsFile>(settings.principals_file())?;
+    let listen_for_probes =
+        |address| listen(address).with_context(|| format!("cannot listen on {address} (`health_port`)"));
+    let mut probe_listener = settings.health_address().map(listen_for_probes).transpose()?;
 
     let mut process = Process { settings, bound: HashMap::new() };
     let listeners = services.iter().map(|service| process.bind(*service, services));
@@ -46,8 +57,17 @@ pub(super) async fn run(
     let mut tasks = JoinSet::new();
     for (&service, listener) in services.iter().zip(listeners) {
         let is_first = service == services[0];
-        let shutdown = if is_first { stop.clone() } else { stop_the_rest.clone() };
-        let serving = process.start(service, Host { listener, principals: principals.clone(), shutdown })?;
+        let host = Host {
+            listener,
+            tls: tls.clone(),
+            probe_listener: probe_listener.take(),
+            relayed_signer: None,
+            principals: principals.clone(),
+            stop: if is_first { stop.clone() } else { stop_the_rest.clone() },
+            stop_notice: if is_first { process.settings.stop_notice } else { Duration::ZERO },
+            shutdown: CancellationToken::new(),
+        };
+        let serving = process.start(service, host)?;
         let when_ended = stop_the_rest.clone().drop_guard();
         tasks.spawn(async move {
             let _when_ended = when_ended;
@@ -104,25 +124,32 @@ impl Process {
         Ok(listener)
     }
 
-    fn start(&self, service: Service, host: Host) -> anyhow::Result<BoxFuture<'static, anyhow::Result<()>>> {
+    fn start(&self, service: Service, host: Host) -> anyhow::Result<Serving> {
         let location = self.settings.location();
         Ok(match service {
             Service::Admission => {
                 let (settings, peers) = (self.settings.admission.clone(), self.peers()?);
-                async move { quittance_admission::serve(host, &location, settings, peers).await }.boxed()
+                let host = Host { relayed_signer: Some(peers.signer.clone()), ..host };
+                quittance_admission::serve(host, location, settings, peers)
             }
-            Service::Payments => async move { quittance_payments::serve(host, &location).await }.boxed(),
+            Service::Payments => quittance_payments::serve(host, location),
             Service::Verification => {
                 let settings = self.settings.verification.clone();
-                async move { quittance_verification::serve(host, &location, settings).await }.boxed()
+                quittance_verification::serve(host, location, settings)
             }
-            Service::Signer => quittance_signer::serve(host, self.settings.key_file()).boxed(),
+            Service::Signer => quittance_signer::serve(host, self.settings.key_file()),
         })
     }
 
     fn peers(&self) -> anyhow::Result<quittance_admission::Peers> {
-        let token = folder::read_token(&self.settings.admission_token_file())?;
-        let connect = |service| self.locate(service)?.connect(Some(&token));
+        let tls = self.settings.tls.as_ref().map(Connector::open).transpose()?;
+        let token_file = self.settings.admission_token_file();
+        // Its certificate is credential enough.
+        let has_token = tls.is_none() || self.settings.admission_token_file.is_some() || token_file.exists();
+        let connect = |service| {
+            let connection = Connection::open(self.locate(service)?.urls(), tls.as_ref())?;
+            if has_token { connection.with_token_in(token_file.clone()) } else { Ok(connection) }
+        };
         Ok(quittance_admission::Peers {
             payments: connect(Service::Payments)?,
             verification: connect(Service::Verification)?,
@@ -143,7 +170,8 @@ impl Process {
         if address.ip().is_unspecified() {
             address.set_ip(Ipv4Addr::LOCALHOST.into());
         }
-        Ok(Addresses::One(format!("http://{address}").parse()?))
+        let scheme = if self.settings.tls.is_some() { "https" } else { "http" };
+        Ok(Addresses::One(format!("{scheme}://{address}").parse()?))
     }
 
     /// Writes `client.toml` once all four services serve. That falls to admission's process, which knows
@@ -154,14 +182,25 @@ impl Process {
             return Ok(());
         }
         let config = ClientConfig {
-            token: folder::read_token(&token_file)?,
+            token: Some(folder::read_token(&token_file)?),
             admission: self.locate(Service::Admission)?,
             payments: self.locate(Service::Payments)?,
             verification: self.locate(Service::Verification)?,
-            signer: self.locate(Service::Signer)?,
+            signer: Some(self.locate(Service::Signer)?),
+            tls: self
+                .settings
+                .tls
+                .clone()
+                .map(|files| std::env::current_dir().map(|here| files.under(&here)))
+                .transpose()?,
         };
         let client = config.connect(None)?;
-        while join_all(Service::ALL.map(|service| client.is_serving(service))).await.contains(&false) {
+        let mut complain_at = Instant::now() + COMPLAINT_INTERVAL;
+        while let Some(trouble) = client.trouble().await {
+            if Instant::now() > complain_at {
+                tracing::warn!("not ready yet: {trouble}");
+                complain_at += COMPLAINT_INTERVAL;
+            }
             tokio::time::sleep(READINESS_INTERVAL).await;
         }
 

@@ -1,39 +1,56 @@
-//! What a server process is told: its options, over its settings file, over the defaults.
+//! What a server process is told: its options, over its environment, over its settings file, over the defaults.
 
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::{Path, PathBuf},
     str::FromStr,
+    time::Duration,
 };
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use quittance_runtime::{db::Location, files};
+use quittance_runtime::{db::Location, tls::TlsFiles};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::{DEFAULT_FOLDER, Service};
+use super::{DEFAULT_FOLDER, Service, environment};
 use crate::client::Addresses;
 
-const DEFAULT_PORT: u16 = 7400;
+pub const SETTINGS_FILE: &str = "quittance.toml";
+pub const DEFAULT_PORT: u16 = 7400;
+const LONGEST_NOTICE: Duration = Duration::from_secs(600);
+
+/// Where an installation's files are.
+#[derive(Args)]
+pub struct Installation {
+    /// The folder for keys, credentials and SQLite's files
+    #[arg(long, default_value = DEFAULT_FOLDER, value_name = "DIR")]
+    pub data: PathBuf,
+    /// The settings file [default: DIR/quittance.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    settings: Option<PathBuf>,
+}
+
+/// Where an installation's files and records are.
+#[derive(Args)]
+pub struct Storage {
+    #[command(flatten)]
+    installation: Installation,
+    /// A PostgreSQL URL, in place of SQLite. Prefer the variable QUITTANCE_DATABASE if it holds a password
+    #[arg(long, value_name = "URL")]
+    database: Option<SecretString>,
+}
 
 #[derive(Args)]
 pub struct Options {
-    /// The folder for keys, credentials and SQLite's files
-    #[arg(long, default_value = DEFAULT_FOLDER, value_name = "DIR")]
-    data: PathBuf,
+    #[command(flatten)]
+    storage: Storage,
     /// Admission's port; payments, verification and the signer take the next three. 0 picks free ones [default: 7400]
     #[arg(long)]
     port: Option<u16>,
     /// The address to listen on: IP, or exactly IP:PORT [default: 127.0.0.1]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<Listen>,
-    /// A PostgreSQL URL, in place of SQLite. Prefer the variable if it holds a password
-    #[arg(long, env = "QUITTANCE_DATABASE", hide_env_values = true, value_name = "URL")]
-    database: Option<SecretString>,
-    /// The settings file [default: DIR/quittance.toml, if there is one]
-    #[arg(long, value_name = "FILE")]
-    settings: Option<PathBuf>,
 }
 
 /// `quittance.toml`.
@@ -44,7 +61,14 @@ pub struct Settings {
     pub data: PathBuf,
     listen: Listen,
     port: Option<u16>,
+    /// Answers health checks without TLS.
+    health_port: Option<u16>,
+    /// How long a process that was told to stop works on, while clients move to other replicas.
+    #[serde(with = "humantime_serde")]
+    pub stop_notice: Duration,
     database: Option<SecretString>,
+    pub tls: Option<TlsFiles>,
+    pub require_client_certificate: bool,
     /// Whether a service mesh encrypts the traffic, which makes it safe to listen off loopback.
     mesh: bool,
     pub principals: Option<PathBuf>,
@@ -64,21 +88,26 @@ struct Peers {
     signer: Option<Addresses>,
 }
 
-impl Options {
-    pub fn resolve(self) -> anyhow::Result<Settings> {
-        let mut settings = Settings::read(self.data, self.settings)?;
-        if self.port.is_some() {
-            (settings.port, settings.listen.port) = (self.port, None);
+impl Installation {
+    pub fn read(self) -> anyhow::Result<Settings> {
+        let Self { data, settings: file } = self;
+        let file = file.or_else(|| Some(data.join(SETTINGS_FILE)).filter(|file| file.exists()));
+        let mut settings = Settings { data, ..environment::read_over(file.as_deref())? };
+        let folder = file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let paths =
+            [&mut settings.principals, &mut settings.signing_keys, &mut settings.admission_token_file];
+        for path in paths.into_iter().flatten() {
+            *path = folder.join(&path);
         }
-        settings.listen = self.listen.unwrap_or(settings.listen);
-        settings.database = self.database.or(settings.database);
+        settings.tls = settings.tls.map(|files| files.under(folder));
+        Ok(settings)
+    }
+}
 
-        let ip = settings.listen.ip;
-        ensure!(
-            ip.is_loopback() || settings.mesh,
-            "listening on {ip} would send tokens over the network unencrypted; \
-             listen on loopback, or set `mesh = true` in the settings if a service mesh encrypts them"
-        );
+impl Storage {
+    pub fn resolve(self) -> anyhow::Result<Settings> {
+        let mut settings = self.installation.read()?;
+        settings.database = self.database.or(settings.database);
         let is_postgres = |url: &SecretString| {
             url.expose_secret()
                 .split_once("://")
@@ -92,23 +121,40 @@ impl Options {
     }
 }
 
-impl Settings {
-    /// Reads `file`, or else the data folder's own settings if it has any.
-    pub fn read(data: PathBuf, file: Option<PathBuf>) -> anyhow::Result<Self> {
-        let Some(file) = file.or_else(|| Some(data.join("quittance.toml")).filter(|file| file.exists()))
-        else {
-            return Ok(Self { data, ..Self::default() });
-        };
-        let mut settings = Self { data, ..files::read_toml(&file)? };
-        let paths =
-            [&mut settings.principals, &mut settings.signing_keys, &mut settings.admission_token_file];
-        for path in paths.into_iter().flatten() {
-            *path = file.parent().unwrap_or(Path::new("")).join(&path);
+impl Options {
+    pub fn resolve(self) -> anyhow::Result<Settings> {
+        let mut settings = self.storage.resolve()?;
+        if self.port.is_some() {
+            (settings.port, settings.listen.port) = (self.port, None);
         }
+        settings.listen = self.listen.unwrap_or(settings.listen);
+
+        let (ip, has_tls) = (settings.listen.ip, settings.tls.is_some());
+        ensure!(
+            ip.is_loopback() || has_tls || settings.mesh,
+            "listening on {ip} would send tokens over the network unencrypted; listen on loopback, \
+             set up `[tls]` as `quittance init` does, or set `mesh = true` if a service mesh encrypts them"
+        );
+        ensure!(
+            has_tls || !settings.require_client_certificate,
+            "`require_client_certificate` needs `[tls]`"
+        );
+        ensure!(settings.stop_notice <= LONGEST_NOTICE, "`stop_notice` must be at most 10m");
         Ok(settings)
     }
+}
 
-    pub(super) fn location(&self) -> Location {
+impl Settings {
+    /// The defaults, for a folder that has no settings yet.
+    pub fn of_folder(data: PathBuf) -> Self {
+        Self { data, ..Self::default() }
+    }
+
+    pub(super) fn health_address(&self) -> Option<SocketAddr> {
+        self.health_port.map(|port| SocketAddr::new(self.listen.ip, port))
+    }
+
+    pub fn location(&self) -> Location {
         self.database.clone().map_or_else(|| Location::Sqlite(self.data.clone()), Location::Postgres)
     }
 

@@ -34,6 +34,8 @@ pub enum KeyStatus {
     Active,
     /// Signs no more. What it signed stays good.
     Retired,
+    /// Someone else may have its secret, so its signature proves nothing.
+    Compromised,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +44,8 @@ pub enum SignatureError {
     UntrustedKey(PublicKey),
     #[error("its signature does not match its content")]
     Mismatch,
+    #[error("it is signed by the key {0}, which is marked compromised, so it may be forged")]
+    CompromisedKey(PublicKey),
 }
 
 impl KeySet {
@@ -54,7 +58,21 @@ impl KeySet {
         if !self.contains(key) {
             return Err(SignatureError::UntrustedKey(key));
         }
-        verify(key, message, signature)
+        verify(key, message, signature)?;
+        self.check_uncompromised(key)
+    }
+
+    pub fn check_uncompromised(&self, key: PublicKey) -> Result<(), SignatureError> {
+        let marked = PublishedKey { public_key: key, status: KeyStatus::Compromised };
+        if self.keys.contains(&marked) { Err(SignatureError::CompromisedKey(key)) } else { Ok(()) }
+    }
+
+    /// For documents from our own store, which a thief of a key had no way to put there.
+    pub fn trusting_compromised(mut self) -> Self {
+        for key in self.keys.iter_mut().filter(|key| key.status == KeyStatus::Compromised) {
+            key.status = KeyStatus::Retired;
+        }
+        self
     }
 }
 

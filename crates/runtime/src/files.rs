@@ -1,9 +1,10 @@
 //! Files of settings and secrets.
 
 use std::{
-    fs::{self, DirBuilder},
+    collections::HashMap,
+    fs::{self, DirBuilder, File},
     io::Write,
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -19,12 +20,14 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     parse_toml(path, &read_text(path)?)
 }
 
-fn read_text(path: &Path) -> anyhow::Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+/// Reads text, without the byte-order mark that an editor may have added.
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// The error names the line and the key but does not quote the line, which may hold a secret.
-fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> anyhow::Result<T> {
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> anyhow::Result<T> {
     toml::from_str(text).map_err(|mut error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         error.set_input(None);
@@ -51,36 +54,58 @@ pub fn write_private(path: &Path, content: &str) -> anyhow::Result<()> {
         file.write_all(content.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(&path)?;
-        fs::File::open(folder)?.sync_all()
+        File::open(folder)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// What a TOML file says now. A change that does not load is logged, and the last good value stays.
+/// Waits for the sole right to change `path`, which lasts until the result is dropped.
+pub fn lock_beside(path: &Path) -> anyhow::Result<File> {
+    let lock = File::options().create(true).append(true).mode(0o600).open(path.with_extension("lock"));
+    let lock = lock.and_then(|lock| lock.lock().map(|()| lock));
+    lock.with_context(|| format!("cannot change {}", path.display()))
+}
+
+/// The text of some files at one moment.
+pub type Snapshot = HashMap<PathBuf, String>;
+
+/// What some files say now. A change that does not load is logged, and the last good value stays.
 pub struct Reloading<T>(Arc<ArcSwap<T>>);
 
 impl<T: Send + Sync + 'static> Reloading<T> {
-    /// Loads `path`, and keeps reading it for as long as the value is in use.
-    pub fn open<File>(path: PathBuf) -> anyhow::Result<Self>
+    /// Follows one TOML file.
+    pub fn open<Toml>(path: PathBuf) -> anyhow::Result<Self>
     where
-        File: DeserializeOwned + TryInto<T, Error = anyhow::Error>,
+        Toml: DeserializeOwned + TryInto<T, Error = anyhow::Error>,
     {
-        let load = |path: &Path, text: &str| {
-            parse_toml::<File>(path, text)?.try_into().with_context(|| path.display().to_string())
+        Self::follow(vec![path.clone()], move |texts| {
+            parse_toml::<Toml>(&path, &texts[&path])?.try_into().with_context(|| path.display().to_string())
+        })
+    }
+
+    /// Loads `paths`, and keeps reading them for as long as the value is in use.
+    pub fn follow(
+        paths: Vec<PathBuf>,
+        load: impl Fn(&Snapshot) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<Self> {
+        // The paths are read anew each time, because Kubernetes updates mounted files by swapping a link.
+        let read = move || -> anyhow::Result<Snapshot> {
+            paths.iter().map(|path| Ok((path.clone(), read_text(path)?))).collect()
         };
-        let mut text = read_text(&path)?;
-        let current = Arc::new(ArcSwap::from_pointee(load(&path, &text)?));
+        let mut texts = read()?;
+        let current = Arc::new(ArcSwap::from_pointee(load(&texts)?));
         let in_use = Arc::downgrade(&current);
-        // The path is read anew each time, because Kubernetes updates a mounted file by swapping a link.
         std::thread::spawn(move || {
             while let Some(current) = in_use.upgrade() {
-                let latest = read_text(&path).unwrap_or_else(|_| text.clone());
-                if latest != text {
-                    match load(&path, &latest) {
-                        Ok(value) => current.store(Arc::new(value)),
+                if let Some(latest) = read().ok().filter(|latest| *latest != texts) {
+                    match load(&latest) {
+                        Ok(value) => {
+                            current.store(Arc::new(value));
+                            tracing::info!(files = ?latest.keys(), "reloaded");
+                        }
                         Err(error) => tracing::error!("keeping the last good version of a file: {error:#}"),
                     }
-                    text = latest;
+                    texts = latest;
                 }
                 std::thread::sleep(RELOAD_INTERVAL);
             }

@@ -9,6 +9,7 @@ pub mod page;
 pub mod problem;
 pub mod server;
 pub mod telemetry;
+pub mod tls;
 pub mod working_set;
 pub mod writer;
 

@@ -17,6 +17,7 @@ use crate::{
 const CACHED_TOKEN_BYTES: u64 = 32 << 20;
 /// Tokens under made-up keys cannot make us ask the signer more often than this.
 const KEY_REFRESH_INTERVAL: Duration = Duration::from_millis(100);
+const KEY_FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A token whose links have all been checked.
 pub struct Verified {
@@ -30,7 +31,8 @@ pub enum VerifyError {
 }
 
 pub struct Verifier {
-    /// A token's signatures, once good, stay good. Revocation is checked where the budget is.
+    /// A token's signatures, once good, stay good unless the issuer's key is compromised. Revocation is
+    /// checked where the budget is.
     verified: Cache<String, Arc<Verified>>,
     keys: parking_lot::Mutex<Arc<KeySet>>,
     /// When the signer was last asked. Whoever holds this lock is asking.
@@ -48,6 +50,8 @@ impl Default for Verifier {
 impl Verifier {
     pub async fn verify(&self, token: &str, peers: &Clients) -> Result<Arc<Verified>, VerifyError> {
         if let Some(verified) = self.verified.get(token) {
+            let standing = self.keys.lock().check_uncompromised(verified.chain.root.issuer_key);
+            standing.map_err(|error| VerifyError::Token(error.into()))?;
             return Ok(verified);
         }
         let chain = Chain::decode(token).map_err(VerifyError::Token)?;
@@ -56,6 +60,19 @@ impl Verifier {
         let verified = Arc::new(Verified { usage: GrantUse::of(&chain), chain });
         self.verified.insert(token.into(), verified.clone());
         Ok(verified)
+    }
+
+    /// Learns of keys that were marked compromised. It asks nothing until a grant has been presented.
+    pub async fn follow_keys(&self, peers: &Clients) {
+        loop {
+            tokio::time::sleep(KEY_FOLLOW_INTERVAL).await;
+            let asked_at = self.asked_at.lock().await;
+            if asked_at.is_some()
+                && let Ok(keys) = peers.signer.keys().await
+            {
+                *self.keys.lock() = Arc::new(keys);
+            }
+        }
     }
 
     /// The published keys. If `wanted` is not among them, they were fetched after this call began.

@@ -21,9 +21,10 @@ pub use peers::Peers;
 use quittance_proto::admission::v1::admission_service_server::AdmissionServiceServer;
 use quittance_runtime::{
     db::Location,
-    server::{DRAIN_TIMEOUT, Host},
+    server::{DRAIN_TIMEOUT, Host, Serving},
 };
 pub use settings::Settings;
+pub use store::SCHEMA;
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -50,10 +51,14 @@ struct Admission {
 }
 
 /// Serves until the host shuts down, and then lets the calls under way finish.
-pub async fn serve(host: Host, location: &Location, settings: Settings, peers: Peers) -> anyhow::Result<()> {
+pub fn serve(host: Host, location: Location, settings: Settings, peers: Peers) -> Serving {
+    Box::pin(run(host, location, settings, peers))
+}
+
+async fn run(host: Host, location: Location, settings: Settings, peers: Peers) -> anyhow::Result<()> {
     settings.check()?;
     let admission = Arc::new(Admission {
-        store: store::Store::open(location).await?,
+        store: store::Store::open(&location).await?,
         peers: peers::Clients::new(peers),
         dispatcher: dispatch::Dispatcher::new(&settings)?,
         gate: gate::Gate::new(&settings, host.shutdown.clone()),

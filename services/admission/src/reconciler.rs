@@ -20,7 +20,12 @@ const CONCURRENT_READS: usize = 4;
 const DAMAGED_BACKOFF: Duration = Duration::from_secs(300);
 
 pub async fn run(admission: Arc<Admission>) {
-    tokio::join!(reconcile(&admission), enforce_retention(&admission), crate::metrics::watch(&admission));
+    tokio::join!(
+        reconcile(&admission),
+        enforce_retention(&admission),
+        crate::metrics::watch(&admission),
+        admission.grants.follow_keys(&admission.peers)
+    );
 }
 
 async fn reconcile(admission: &Arc<Admission>) {

@@ -10,13 +10,18 @@ mod store;
 use quittance_proto::payments::v1::payments_service_server::PaymentsServiceServer;
 use quittance_runtime::{
     db::{Database, Location},
-    server::Host,
+    server::{Host, Serving},
     writer,
 };
+pub use store::SCHEMA;
 
 /// Serves until the host shuts down.
-pub async fn serve(host: Host, location: &Location) -> anyhow::Result<()> {
-    let database = Database::open(location, &store::SCHEMA).await?;
+pub fn serve(host: Host, location: Location) -> Serving {
+    Box::pin(run(host, location))
+}
+
+async fn run(host: Host, location: Location) -> anyhow::Result<()> {
+    let database = Database::open(&location, &store::SCHEMA).await?;
     let writer = writer::spawn(database.clone(), store::LedgerStore);
     let health = database.health();
     let service = PaymentsServiceServer::new(api::Api { database: database.clone(), writer: writer.clone() });

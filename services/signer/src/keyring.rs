@@ -1,8 +1,8 @@
 //! The key file: every key there has ever been, oldest first.
 
 use std::{
-    fs::{self, File},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -30,28 +30,61 @@ struct Entry {
     secret_key: Option<Hex<32>>,
     /// Unix seconds.
     signs_from: i64,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    compromised: bool,
 }
 
-/// The last key whose time has come, or else the first.
+impl Entry {
+    fn can_sign(&self) -> bool {
+        self.secret_key.is_some() && !self.compromised
+    }
+}
+
+/// Of the keys that can sign, the last whose time has come, or else the first.
 fn active_index(entries: &[Entry], now: Timestamp) -> usize {
-    entries.iter().rposition(|entry| entry.signs_from <= now.seconds()).unwrap_or(0)
+    let due = entries.iter().rposition(|entry| entry.can_sign() && entry.signs_from <= now.seconds());
+    due.or_else(|| entries.iter().position(Entry::can_sign)).unwrap_or(0)
+}
+
+impl KeyFile {
+    fn add(&mut self, signs_from: Timestamp) -> anyhow::Result<PublicKey> {
+        let seed = Hex(rand::random());
+        let (public_key, signs_from) = (SigningKey::from_seed(seed)?.public_key(), signs_from.seconds());
+        self.keys.push(Entry { public_key, secret_key: Some(seed), signs_from, compromised: false });
+        Ok(public_key)
+    }
+}
+
+/// Applies `change` to the file, and drops the secrets of the keys that had retired before it.
+fn change<T>(
+    path: &Path,
+    now: Timestamp,
+    change: impl FnOnce(&mut KeyFile) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    // Two changes at once would otherwise lose a key that may already have signed.
+    let _lock = files::lock_beside(path)?;
+    let mut file = if path.exists() { files::read_toml(path)? } else { KeyFile::default() };
+    let retired = active_index(&file.keys, now);
+    file.keys[..retired].iter_mut().for_each(|entry| entry.secret_key = None);
+    let outcome = change(&mut file)?;
+    files::write_private(path, &toml::to_string(&file)?)?;
+    Ok(outcome)
 }
 
 /// Adds a key that signs from `signs_from` on, and makes the file if this is its first.
 pub fn add_key(path: &Path, now: Timestamp, signs_from: Timestamp) -> anyhow::Result<PublicKey> {
-    // Two rotations at once would otherwise lose a key that may already have signed.
-    let lock = File::options().create(true).append(true).mode(0o600).open(path.with_extension("lock"));
-    let lock = lock.with_context(|| format!("cannot change {}", path.display()))?;
-    lock.lock()?;
-    let mut file = if path.exists() { files::read_toml(path)? } else { KeyFile::default() };
-    let retired = active_index(&file.keys, now);
-    file.keys[..retired].iter_mut().for_each(|entry| entry.secret_key = None);
+    change(path, now, |file| file.add(signs_from))
+}
 
-    let seed = Hex(rand::random());
-    let public_key = SigningKey::from_seed(seed)?.public_key();
-    file.keys.push(Entry { public_key, secret_key: Some(seed), signs_from: signs_from.seconds() });
-    files::write_private(path, &toml::to_string(&file)?)?;
-    Ok(public_key)
+/// Marks `key` compromised. If it is the one that signs, this returns the new key that signs in its place.
+pub fn mark_compromised(path: &Path, key: PublicKey, now: Timestamp) -> anyhow::Result<Option<PublicKey>> {
+    change(path, now, |file| {
+        let index = file.keys.iter().position(|entry| entry.public_key == key);
+        let index = index.with_context(|| format!("{} has no key {key}", path.display()))?;
+        let was_active = index == active_index(&file.keys, now);
+        (file.keys[index].compromised, file.keys[index].secret_key) = (true, None);
+        was_active.then(|| file.add(now)).transpose()
+    })
 }
 
 pub(crate) fn open(path: PathBuf) -> anyhow::Result<Reloading<Keyring>> {
@@ -79,7 +112,11 @@ impl TryFrom<KeyFile> for Keyring {
             Ok(key)
         };
         let keys = file.keys.iter().map(load).collect::<anyhow::Result<Vec<_>>>()?;
-        ensure!(matches!(keys.last(), Some(Some(_))), "the last key needs its `secret_key`");
+        let newest = file.keys.iter().rfind(|entry| !entry.compromised);
+        ensure!(
+            newest.is_some_and(Entry::can_sign),
+            "the last key needs its `secret_key`, and must not be compromised"
+        );
         Ok(Self { entries: file.keys, keys })
     }
 }
@@ -93,6 +130,7 @@ impl Keyring {
         let active = active_index(&self.entries, now);
         let publish = |(index, entry): (usize, &Entry)| {
             let status = match index.cmp(&active) {
+                _ if entry.compromised => KeyStatus::Compromised,
                 std::cmp::Ordering::Less => KeyStatus::Retired,
                 std::cmp::Ordering::Equal => KeyStatus::Active,
                 std::cmp::Ordering::Greater => KeyStatus::Upcoming,

@@ -22,12 +22,13 @@ use std::time::Duration;
 use quittance_proto::verification::v1::verification_service_server::VerificationServiceServer;
 use quittance_runtime::MAX_INTERNAL_MESSAGE_BYTES;
 use quittance_runtime::db::{Database, Location};
-use quittance_runtime::server::Host;
+use quittance_runtime::server::{Host, Serving};
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::service::Service;
+pub use crate::store::SCHEMA;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,12 +49,16 @@ impl Default for Settings {
 }
 
 /// Serves until the host shuts down.
-pub async fn serve(host: Host, location: &Location, settings: Settings) -> anyhow::Result<()> {
+pub fn serve(host: Host, location: Location, settings: Settings) -> Serving {
+    Box::pin(run(host, location, settings))
+}
+
+async fn run(host: Host, location: Location, settings: Settings) -> anyhow::Result<()> {
     anyhow::ensure!(
         settings.lease >= Duration::from_millis(100),
         "the verification `lease` must be at least 100ms"
     );
-    let database = Database::open(location, &store::SCHEMA).await?;
+    let database = Database::open(&location, &store::SCHEMA).await?;
     let health = database.health();
     let _gauges = AbortOnDropHandle::new(tokio::spawn(metrics::watch_runs(database.clone())));
     let service = Arc::new(Service::open(database, settings).await?);

@@ -16,7 +16,19 @@ pub const USER_HEADER: &str = "quittance-user";
 /// Names the tenant that admission asks about. No other principal can choose its tenant.
 pub const TENANT_HEADER: &str = "quittance-tenant";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {

@@ -3,14 +3,17 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::ensure;
-use http::{HeaderMap, header::AUTHORIZATION};
+use http::{Extensions, HeaderMap, header::AUTHORIZATION};
 use quittance_formats::{Digest, Hex, Tenant, UserId};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tonic::Code;
 
 use super::{Caller, Role, TENANT_HEADER, USER_HEADER};
-use crate::problem::{Problem, required};
+use crate::{
+    problem::{Problem, required},
+    tls,
+};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +22,7 @@ pub struct PrincipalsFile {
     pub principals: Vec<Principal>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Principal {
     pub name: String,
@@ -27,7 +30,11 @@ pub struct Principal {
     pub tenant: Option<Tenant>,
     pub roles: Vec<Role>,
     /// The hashes of its bearer tokens; several while one replaces another.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub token_sha256: Vec<Digest>,
+    /// A client whose certificate has one of these URI or DNS names is this principal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub certificate_names: Vec<String>,
 }
 
 impl Principal {
@@ -54,35 +61,39 @@ pub fn generate_token() -> SecretString {
     format!("qt_{}", Hex::<32>(rand::random())).into()
 }
 
-/// Principals by the hash of their tokens.
-pub struct Principals(HashMap<Digest, Arc<Principal>>);
+pub struct Principals {
+    by_token: HashMap<Digest, Arc<Principal>>,
+    by_certificate_name: HashMap<String, Arc<Principal>>,
+}
 
 impl TryFrom<PrincipalsFile> for Principals {
     type Error = anyhow::Error;
 
     fn try_from(file: PrincipalsFile) -> anyhow::Result<Self> {
-        let mut by_token = HashMap::new();
+        let (mut by_token, mut by_certificate_name) = (HashMap::new(), HashMap::new());
         for principal in file.principals.into_iter().map(Arc::new) {
             principal.check()?;
             for hash in &principal.token_sha256 {
                 let is_new = by_token.insert(*hash, principal.clone()).is_none();
                 ensure!(is_new, "a token of the principal `{}` is listed twice", principal.name);
             }
+            for name in &principal.certificate_names {
+                let is_new = by_certificate_name.insert(folded(name), principal.clone()).is_none();
+                ensure!(is_new, "the certificate name `{name}` is listed twice");
+            }
         }
-        Ok(Self(by_token))
+        Ok(Self { by_token, by_certificate_name })
     }
 }
 
 impl Principals {
-    pub fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, Problem> {
+    /// A token decides, if there is one, so that callers can share a proxy's connection and certificate.
+    pub fn authenticate(&self, headers: &HeaderMap, connection: &Extensions) -> Result<Caller, Problem> {
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or("\u{fffd}"));
-        let (_, token) = header(AUTHORIZATION.as_str())
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or_else(no_credential)?;
-        let unknown =
-            || Problem::new(Code::Unauthenticated, "UNKNOWN_CREDENTIAL", "no principal has this token");
-        let principal = self.0.get(&Digest::of(token.trim())).ok_or_else(unknown)?.clone();
+        let principal = match header(AUTHORIZATION.as_str()) {
+            Some(authorization) => self.with_token(authorization)?,
+            None => self.with_certificate(&tls::peer_names(connection).ok_or_else(no_credential)?)?,
+        };
 
         let tenant = match &principal.tenant {
             Some(own) => Some(own.clone()),
@@ -97,6 +108,35 @@ impl Principals {
         }
         Ok(caller)
     }
+
+    fn with_token(&self, authorization: &str) -> Result<Arc<Principal>, Problem> {
+        let (_, token) = authorization
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .ok_or_else(no_credential)?;
+        self.by_token
+            .get(&Digest::of(token.trim()))
+            .cloned()
+            .ok_or_else(|| unknown("no principal has this token"))
+    }
+
+    fn with_certificate(&self, names: &[String]) -> Result<Arc<Principal>, Problem> {
+        let mut named = names.iter().filter_map(|name| self.by_certificate_name.get(&folded(name)));
+        match named.next() {
+            Some(first) if named.all(|other| Arc::ptr_eq(first, other)) => Ok(first.clone()),
+            Some(_) => Err(unknown(&format!("the certificate's names {names:?} are of several principals"))),
+            None => Err(unknown(&format!("no principal has any of the certificate's names {names:?}"))),
+        }
+    }
+}
+
+/// Letter case counts in a URI, and not in a DNS name.
+fn folded(name: &str) -> String {
+    if name.contains(':') { name.into() } else { name.to_ascii_lowercase() }
+}
+
+fn unknown(message: &str) -> Problem {
+    Problem::new(Code::Unauthenticated, "UNKNOWN_CREDENTIAL", message)
 }
 
 fn is_traceparent(text: &str) -> bool {
@@ -108,6 +148,6 @@ pub(super) fn no_credential() -> Problem {
     Problem::new(
         Code::Unauthenticated,
         "CREDENTIAL_REQUIRED",
-        "send the header `authorization: Bearer TOKEN`",
+        "send the header `authorization: Bearer TOKEN`, or show a client certificate",
     )
 }

@@ -10,41 +10,32 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use arc_swap::ArcSwap;
 use futures::future::join_all;
-use tokio::time::timeout;
-use tonic::transport::{Channel, Endpoint};
-use tonic_health::pb::{
-    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
-};
-use url::Url;
+use tonic::transport::Channel;
+
+use super::address::{Address, ask};
 
 const SURVEY_INTERVAL: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Replicas {
+    pub addresses: Vec<Address>,
     /// Never empty.
     usable: ArcSwap<Vec<Channel>>,
     turn: AtomicUsize,
 }
 
 impl Replicas {
-    pub(super) fn follow(addresses: &[Url]) -> anyhow::Result<Arc<Self>> {
+    pub(super) fn follow(addresses: Vec<Address>) -> anyhow::Result<Arc<Self>> {
         ensure!(!addresses.is_empty(), "a service needs at least one address");
-        let as_given = addresses.iter().map(|url| {
-            ensure!(
-                url.scheme() == "http" && url.has_host(),
-                "`{url}` is not an address like http://HOST:PORT"
-            );
-            channel(url.to_string()).with_context(|| format!("`{url}` is not a usable address"))
-        });
+        let as_given = addresses.iter().map(|address| address.channel(address.host_and_port()));
         let usable = ArcSwap::from_pointee(as_given.collect::<anyhow::Result<_>>()?);
-        let replicas = Arc::new(Self { usable, turn: AtomicUsize::new(0) });
-        let is_one_fixed_replica = matches!(addresses, [only] if only.domain().is_none());
+        let is_one_fixed_replica = matches!(addresses.as_slice(), [only] if !only.is_name());
+        let replicas = Arc::new(Self { addresses, usable, turn: AtomicUsize::new(0) });
         if !is_one_fixed_replica {
-            tokio::spawn(survey(Arc::downgrade(&replicas), addresses.to_vec()));
+            tokio::spawn(survey(Arc::downgrade(&replicas)));
         }
         Ok(replicas)
     }
@@ -55,28 +46,22 @@ impl Replicas {
     }
 }
 
-fn channel(address: String) -> Result<Channel, tonic::transport::Error> {
-    let endpoint = Endpoint::from_shared(address)?
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(Duration::from_secs(10))
-        .keep_alive_timeout(Duration::from_secs(10));
-    Ok(endpoint.connect_lazy())
-}
-
 /// Resolves and probes for as long as the replicas are in use. When none answers, all are tried.
-async fn survey(replicas: Weak<Replicas>, addresses: Vec<Url>) {
+async fn survey(replicas: Weak<Replicas>) {
     let mut known = HashMap::<SocketAddr, Channel>::new();
     while let Some(replicas) = replicas.upgrade() {
-        let found = join_all(addresses.iter().map(resolve)).await.concat();
+        let found = join_all(replicas.addresses.iter().map(Address::resolve)).await;
         // A resolver that is briefly down must not cost us the replicas that we know.
-        if !found.is_empty() {
-            known.retain(|address, _| found.contains(address));
+        if found.iter().any(|places| !places.is_empty()) {
+            known.retain(|place, _| found.iter().any(|places| places.contains(place)));
         }
-        for address in found {
-            if let Entry::Vacant(slot) = known.entry(address)
-                && let Ok(channel) = channel(format!("http://{address}"))
-            {
-                slot.insert(channel);
+        for (address, places) in replicas.addresses.iter().zip(found) {
+            for place in places {
+                if let Entry::Vacant(slot) = known.entry(place)
+                    && let Ok(channel) = address.channel(place)
+                {
+                    slot.insert(channel);
+                }
             }
         }
         let answers = join_all(known.values().cloned().map(is_serving)).await;
@@ -90,15 +75,6 @@ async fn survey(replicas: Weak<Replicas>, addresses: Vec<Url>) {
     }
 }
 
-async fn resolve(url: &Url) -> Vec<SocketAddr> {
-    let host =
-        format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-    let found = timeout(CONNECT_TIMEOUT, tokio::net::lookup_host(host)).await;
-    found.into_iter().flatten().flatten().collect()
-}
-
 async fn is_serving(channel: Channel) -> bool {
-    let answer =
-        timeout(PROBE_TIMEOUT, HealthClient::new(channel).check(HealthCheckRequest::default())).await;
-    matches!(answer, Ok(Ok(health)) if health.get_ref().status() == ServingStatus::Serving)
+    ask(channel, PROBE_TIMEOUT).await.is_ok_and(|standing| standing.is_serving)
 }

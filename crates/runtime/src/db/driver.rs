@@ -13,6 +13,7 @@ use sqlx::{
 use super::{
     DbError, Kind, Query, Value,
     dialect::{Dialect, RowSet, SetStatement},
+    postgres::rereading_certificates,
 };
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -49,10 +50,18 @@ impl Driver {
         }
     }
 
+    /// Has the readers that connect from now on use the certificates that are on disk by then.
+    pub fn follow_certificates(&self) {
+        if let Self::Postgres { readers, .. } = self {
+            readers.set_connect_options(rereading_certificates(&readers.connect_options()));
+        }
+    }
+
     pub async fn connect_writer(&self) -> Result<WriteConnection, DbError> {
         Ok(match self {
             Self::Sqlite { writer, .. } => WriteConnection::Sqlite(writer.connect().await?),
             Self::Postgres { writer, .. } => {
+                let writer = rereading_certificates(writer);
                 let connection = tokio::time::timeout(CONNECT_TIMEOUT, writer.connect()).await;
                 WriteConnection::Postgres(connection.map_err(|_| DbError::Unavailable("no answer".into()))??)
             }

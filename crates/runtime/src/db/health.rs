@@ -42,6 +42,7 @@ pub(super) async fn monitor(shared: Weak<Shared>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let Some(database) = shared.upgrade().map(Database) else { return };
+        database.0.driver.follow_certificates();
         let was_healthy = *database.0.healthy.borrow();
         match tokio::time::timeout(PROBE_TIMEOUT, database.probe(was_healthy)).await {
             Ok(Ok(())) if was_healthy => {}

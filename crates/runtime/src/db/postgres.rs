@@ -1,10 +1,12 @@
 //! Opens a service's schema in PostgreSQL.
 
-use anyhow::Context;
+use std::{net::IpAddr, time::Duration};
+
+use anyhow::{Context, bail};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
 };
 
 use super::{
@@ -14,11 +16,11 @@ use super::{
 };
 
 const READERS: u32 = 8;
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn open(url: &SecretString, schema: &Schema) -> anyhow::Result<Driver> {
     let service = schema.service;
-    let options =
-        url.expose_secret().parse::<PgConnectOptions>().context("the URL is not a PostgreSQL URL")?;
+    let options = parse(url.expose_secret())?;
     let options =
         options.application_name(&format!("quittance-{service}")).disable_statement_logging().options([
             ("search_path", service),
@@ -31,7 +33,13 @@ pub(super) async fn open(url: &SecretString, schema: &Schema) -> anyhow::Result<
             ("jit", "off"),
         ]);
 
-    let mut connection = options.connect().await?;
+    let connection = tokio::time::timeout(FIRST_CONNECT_TIMEOUT, options.connect()).await;
+    let mut connection = match connection.context("the server does not answer")? {
+        Err(error @ sqlx::Error::Tls(_)) => {
+            bail!("{error}; the URL's `sslmode` and `sslrootcert` govern this")
+        }
+        connection => connection?,
+    };
     // The lock lasts until the connection closes, so replicas that start together take turns.
     sqlx::query("SELECT pg_advisory_lock(hashtext('quittance'))").execute(&mut connection).await?;
     let exists = sqlx::query_scalar("SELECT to_regnamespace($1) IS NOT NULL").bind(service);
@@ -49,4 +57,21 @@ pub(super) async fn open(url: &SecretString, schema: &Schema) -> anyhow::Result<
         .acquire_timeout(CONNECT_TIMEOUT)
         .connect_lazy_with(options.options([("plan_cache_mode", "force_custom_plan")]));
     Ok(Driver::Postgres { readers, writer: Box::new(writer) })
+}
+
+/// A server on another machine must prove its name, unless the URL asks for less.
+fn parse(url: &str) -> anyhow::Result<PgConnectOptions> {
+    let options = url.parse::<PgConnectOptions>().context("the URL is not a PostgreSQL URL")?;
+    let host = options.get_host().trim_matches(['[', ']']);
+    let is_local = options.get_socket().is_some()
+        || host.starts_with('/')
+        || host == "localhost"
+        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let is_undecided = matches!(options.get_ssl_mode(), PgSslMode::Prefer) && !url.contains("mode=prefer");
+    Ok(if is_undecided && !is_local { options.ssl_mode(PgSslMode::VerifyFull) } else { options })
+}
+
+/// sqlx reads the certificate files once for a set of options, and again after any change to its TLS.
+pub(super) fn rereading_certificates(options: &PgConnectOptions) -> PgConnectOptions {
+    options.clone().ssl_mode(options.get_ssl_mode())
 }

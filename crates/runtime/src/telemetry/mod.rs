@@ -25,6 +25,8 @@ pub use trace::{Span, SpanKind, Tracer, trace_id};
 use tracing::level_filters::LevelFilter;
 pub(crate) use {queue::QueueMetrics, serving::ServerMetrics};
 
+use crate::tls::Acceptor;
+
 /// How long a stopping process waits for the collector to take what is left.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -36,7 +38,11 @@ pub struct Telemetry {
 
 impl Telemetry {
     /// Sets up logs, metrics and traces for a process that runs `services`.
-    pub async fn start(settings: &Settings, services: &[&'static str]) -> anyhow::Result<Self> {
+    pub async fn start(
+        settings: &Settings,
+        services: &[&'static str],
+        tls: Option<Acceptor>,
+    ) -> anyhow::Result<Self> {
         logs::start(settings.log_format, LevelFilter::INFO);
         let instance = Hex::<8>(rand::random()).to_string();
         let resource = |services: &[&str]| {
@@ -52,7 +58,8 @@ impl Telemetry {
         let mut meters = SdkMeterProvider::builder().with_resource(resource(services));
         let mut scrapes = None;
         if let Some(address) = settings.metrics_listen {
-            let (reader, server) = scrape::serve(address).await?;
+            anyhow::ensure!(tls.is_some() || !settings.metrics_tls, "`telemetry.metrics_tls` needs `[tls]`");
+            let (reader, server) = scrape::serve(address, tls.filter(|_| settings.metrics_tls)).await?;
             (meters, scrapes) = (meters.with_reader(reader), Some(server));
         }
         if let Some(collector) = &collector {

@@ -10,6 +10,8 @@ use url::Url;
 pub struct Settings {
     /// Where Prometheus can scrape `/metrics`.
     pub metrics_listen: Option<SocketAddr>,
+    /// Whether that port has the same TLS as the services.
+    pub metrics_tls: bool,
     /// A collector that takes traces and metrics by OTLP over gRPC.
     pub otlp_endpoint: Option<Endpoint>,
     /// The share of calls without a `traceparent` that are traced. The others follow their caller's choice.

@@ -16,7 +16,7 @@ use quittance_runtime::{
 
 use crate::domain::{Answer, Budget, Command, DigestKey};
 
-const SCHEMA: Schema =
+pub const SCHEMA: Schema =
     Schema { service: "admission", migrations: &[include_str!("../../migrations/0001_operations.sql")] };
 
 pub struct Store {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::{Path, RawQuery, State};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{Extensions, HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use quittance_formats::RunId;
@@ -47,8 +47,9 @@ async fn run(
     Path(id): Path<String>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
+    connection: Extensions,
 ) -> Result<Response> {
-    let (viewer, id) = site.viewer(&headers, &id).await?;
+    let (viewer, id) = site.viewer(&headers, &connection, &id).await?;
     let view = site.service.view(&viewer, id).await?;
     let document = site.service.document(&view);
     let accepts_html = headers
@@ -66,8 +67,9 @@ async fn log(
     State(site): State<Site>,
     Path((id, stage)): Path<(String, String)>,
     headers: HeaderMap,
+    connection: Extensions,
 ) -> Result<Response> {
-    let (viewer, id) = site.viewer(&headers, &id).await?;
+    let (viewer, id) = site.viewer(&headers, &connection, &id).await?;
     let stage = stage.parse().map_err(|_| Error::not_found("such", "stage"))?;
     let (content, _) = site.service.log(&viewer, id, &stage).await?;
     Ok(respond(TEXT, content))
@@ -75,10 +77,17 @@ async fn log(
 
 impl Site {
     /// With no credential, a private run and one that does not exist look the same.
-    async fn viewer(&self, headers: &HeaderMap, id: &str) -> Result<(Viewer, RunId)> {
+    async fn viewer(
+        &self,
+        headers: &HeaderMap,
+        connection: &Extensions,
+        id: &str,
+    ) -> Result<(Viewer, RunId)> {
         let id = id.parse().map_err(|_| Error::not_found("such", "run"))?;
-        if headers.contains_key(header::AUTHORIZATION) {
-            return Ok((Viewer::of(&self.principals.current().authenticate(headers)?)?, id));
+        let caller = self.principals.current().authenticate(headers, connection);
+        // A certificate that is no principal's, such as an ingress's, counts as no credential.
+        if caller.is_ok() || headers.contains_key(header::AUTHORIZATION) {
+            return Ok((Viewer::of(&caller?)?, id));
         }
         let tenant = self.service.store.publisher_of(id).await?;
         Ok((Viewer::anonymous(tenant.ok_or_else(|| Error::not_found("public run", id))?), id))

@@ -1,0 +1,7 @@
+//! Running it for real: access, TLS, settings, upgrades and the chart.
+
+mod credentials;
+mod installation;
+mod settings;
+mod tls;
+mod upgrades;
