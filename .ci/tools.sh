@@ -7,11 +7,12 @@ for folder in /usr/lib/postgresql/*/bin; do
   if [[ -x $folder/postgres ]]; then PATH=$PATH:$folder; fi
 done
 
+# Each is PROGRAM, or PROGRAM=PACKAGE where the two names differ.
 need() {
-  local program
-  for program; do
-    PATH=$PATH:$tools/$program/bin
-    command -v "$program" >/dev/null || install_program "$program"
+  local wanted
+  for wanted; do
+    PATH=$PATH:$tools/${wanted#*=}/bin
+    command -v "${wanted%=*}" >/dev/null || install_program "${wanted#*=}"
   done
 }
 

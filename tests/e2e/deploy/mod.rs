@@ -1,5 +1,6 @@
 //! Running it for real: access, TLS, settings, upgrades and the chart.
 
+mod chart;
 mod credentials;
 mod installation;
 mod settings;
