@@ -5,7 +5,9 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::assert_fails;
-use crate::harness::{Market, Plan, REPORT, Reply, Seller, Service, digest_of, eventually, run, until};
+use crate::harness::{
+    Market, Plan, Ports, REPORT, Reply, Seller, Service, digest_of, eventually, run, until,
+};
 
 const CALL: &str = "call acme report --payer alice --price 100";
 
@@ -247,4 +249,16 @@ async fn a_rotation_keeps_the_old_key_published() {
     until("both keys are published", async || statuses().await == json!(["retired", "active", "upcoming"]))
         .await;
     assert_fails(market.cli("keys rotate --data elsewhere").await, "check --data");
+}
+
+#[tokio::test]
+async fn a_command_finds_the_replica_that_serves_among_addresses_and_names() {
+    let (market, stopped) = (Market::open().await, Ports::reserve(1));
+    let mut config: toml::Table =
+        quittance_runtime::files::read_toml(&market.data().join("client.toml")).unwrap();
+    let by_name = config["payments"].as_str().unwrap().replace("127.0.0.1", "localhost");
+    config["payments"] = vec![format!("http://{}", stopped.address(0)), by_name].into();
+    fs::write(market.folder().join("replicas.toml"), config.to_string()).unwrap();
+    let alice = market.cli("account show alice --json --config replicas.toml").await.succeeds().json();
+    assert_eq!(alice["available"], 1000);
 }

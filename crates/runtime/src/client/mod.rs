@@ -88,6 +88,7 @@ impl Service<http::Request<Body>> for Connection {
         if let Some(token) = &self.token_in_file {
             request.headers_mut().insert(AUTHORIZATION, HeaderValue::clone(&token.current()));
         }
-        self.replicas.next().oneshot(request).boxed()
+        let replicas = self.replicas.clone();
+        async move { replicas.next().await.oneshot(request).await }.boxed()
     }
 }

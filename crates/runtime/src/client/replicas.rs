@@ -13,6 +13,7 @@ use std::{
 use anyhow::ensure;
 use arc_swap::ArcSwap;
 use futures::future::join_all;
+use tokio::sync::SetOnce;
 use tonic::transport::Channel;
 
 use super::address::{Address, ask};
@@ -25,6 +26,8 @@ pub(super) struct Replicas {
     /// Never empty.
     usable: ArcSwap<Vec<Channel>>,
     turn: AtomicUsize,
+    /// Set once `usable` is worth trusting, so that a first call does not go to a replica that is down.
+    surveyed: SetOnce<()>,
 }
 
 impl Replicas {
@@ -33,14 +36,16 @@ impl Replicas {
         let as_given = addresses.iter().map(|address| address.channel(address.host_and_port()));
         let usable = ArcSwap::from_pointee(as_given.collect::<anyhow::Result<_>>()?);
         let is_one_fixed_replica = matches!(addresses.as_slice(), [only] if !only.is_name());
-        let replicas = Arc::new(Self { addresses, usable, turn: AtomicUsize::new(0) });
+        let surveyed = SetOnce::new_with(is_one_fixed_replica.then_some(()));
+        let replicas = Arc::new(Self { addresses, usable, turn: AtomicUsize::new(0), surveyed });
         if !is_one_fixed_replica {
             tokio::spawn(survey(Arc::downgrade(&replicas)));
         }
         Ok(replicas)
     }
 
-    pub(super) fn next(&self) -> Channel {
+    pub(super) async fn next(&self) -> Channel {
+        self.surveyed.wait().await;
         let usable = self.usable.load();
         usable[self.turn.fetch_add(1, Ordering::Relaxed) % usable.len()].clone()
     }
@@ -71,6 +76,7 @@ async fn survey(replicas: Weak<Replicas>) {
         if !usable.is_empty() {
             replicas.usable.store(Arc::new(usable));
         }
+        let _ = replicas.surveyed.set(());
         tokio::time::sleep(SURVEY_INTERVAL).await;
     }
 }
