@@ -33,7 +33,7 @@ pub struct Command {
     #[command(flatten)]
     terms: Option<TermsArgs>,
     /// A file from `grant issue`, in place of --payer and --price. May be repeated
-    #[arg(long = "grant", value_name = "FILE", conflicts_with_all = ["payer", "price", "digest", "currency", "rail"])]
+    #[arg(long = "grant", value_name = "FILE", conflicts_with_all = ["payer", "price", "digest", "verify", "min_score", "schema", "currency", "rail"])]
     grants: Vec<PathBuf>,
     /// A file with the secret key that the grant is bound to
     #[arg(long, value_name = "FILE", requires = "grants")]
@@ -68,13 +68,17 @@ impl Command {
         let chains = self.grants.iter().map(|path| grant::read(path)).collect::<Result<Vec<_>, _>>()?;
         let grant = chains.iter().map(Chain::leaf).find(|grant| grant.covers(&self.seller, &self.tool));
         let arguments = self.arguments(grant)?;
+        let terms = match &self.terms {
+            Some(terms) => Some(terms.resolve(context).await?),
+            None => None,
+        };
         let request = InvokeRequest {
             request_id: self.idempotency.request_id(),
             seller: self.seller.to_string(),
             tool: self.tool.to_string(),
             holder_proof: grant.map(|grant| self.prove(grant, &arguments)).transpose()?.unwrap_or_default(),
             arguments,
-            terms: self.terms.take().map(Into::into),
+            terms,
             grants: chains.iter().map(Chain::to_string).collect(),
             max_price: self.max_price.map(Amount::units),
             must_prepay: self.must_prepay,

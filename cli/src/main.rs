@@ -7,6 +7,7 @@ mod approval;
 mod audit;
 mod authority;
 mod bench;
+mod bounty;
 mod call;
 mod client;
 mod completions;
@@ -65,7 +66,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show a match, a mismatch and a replay, with no set-up
+    /// Show a match, a mismatch, a replay and two SAT solutions, with no set-up
     Demo(demo::Command),
     /// Run all four services in one process
     Up(server::Up),
@@ -109,6 +110,9 @@ enum Command {
     /// Publish problems and their verifiers, or try them with no server
     #[command(subcommand)]
     Problem(problem::Command),
+    /// Offer a prize for a verified answer to a problem
+    #[command(subcommand)]
+    Bounty(bounty::Command),
     /// Submit an answer to a problem, and print its verification run
     Submit(submission::Submit),
     /// Look at submissions and their verdicts, or withdraw one
@@ -163,6 +167,7 @@ impl Command {
             Self::Keypair(command) => command.run(context)?,
             Self::Operation(command) => command.run(context).await?,
             Self::Problem(command) => command.run(context).await?,
+            Self::Bounty(command) => return command.run(context).await,
             Self::Submit(command) => command.run(context).await?,
             Self::Submission(command) => command.run(context).await?,
             Self::Run(command) => command.run(context).await?,

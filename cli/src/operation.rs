@@ -52,6 +52,9 @@ pub struct Filter {
     /// Only those that need a person, each with its reason and remedy
     #[arg(long)]
     stuck: bool,
+    /// Only those whose deciding run has been revoked since
+    #[arg(long)]
+    run_revoked: bool,
     /// Only those that this account pays for
     #[arg(long, value_name = "ACCOUNT")]
     payer: Option<AccountId>,
@@ -76,17 +79,7 @@ impl Command {
                 let request = GetOperationRequest { operation_id: id.to_string() };
                 admission.get_operation(request).await?.into_inner().operation
             }
-            Self::Wait { id, timeout } => {
-                let mut vigil = Vigil::new(timeout);
-                loop {
-                    let wait = Some(convert::duration(vigil.next_wait()));
-                    let request = WaitOperationRequest { operation_id: id.to_string(), wait };
-                    let operation = admission.wait_operation(request).await?.into_inner().operation;
-                    if operation.as_ref().map_or(Ok(true), |operation| vigil.has_ended(operation))? {
-                        break operation;
-                    }
-                }
-            }
+            Self::Wait { id, timeout } => wait(context, id, timeout).await?,
             Self::Cancel { id } => {
                 let request = CancelOperationRequest { operation_id: id.to_string() };
                 admission.cancel_operation(request).await?.into_inner().operation
@@ -117,6 +110,23 @@ impl Command {
     }
 }
 
+/// The operation, once it has ended.
+pub async fn wait(
+    context: &Context,
+    id: OperationId,
+    timeout: Option<Duration>,
+) -> anyhow::Result<Option<Operation>> {
+    let (mut admission, mut vigil) = (context.connect()?.admission(), Vigil::new(timeout));
+    loop {
+        let wait = Some(convert::duration(vigil.next_wait()));
+        let request = WaitOperationRequest { operation_id: id.to_string(), wait };
+        let operation = admission.wait_operation(request).await?.into_inner().operation;
+        if operation.as_ref().map_or(Ok(true), |operation| vigil.has_ended(operation))? {
+            return Ok(operation);
+        }
+    }
+}
+
 pub fn print(context: &Context, operation: Option<Operation>) -> anyhow::Result<()> {
     context.out.record(&describe(&operation.context("the answer has no operation")?, context.out.json)?)
 }
@@ -137,6 +147,7 @@ impl Filter {
                 seller: text_or_empty(&self.seller),
                 state: self.state.unwrap_or_default().into(),
                 stuck: self.stuck,
+                run_revoked: self.run_revoked,
                 request_id: text_or_empty(&self.request_id),
             };
             let page = admission.list_operations(request).await?.into_inner();
@@ -158,6 +169,7 @@ fn identify(operation: &Operation) -> Record {
         .with("request_id", operation.request_id.as_str())
         .with("state", operation.state().word())
         .with_some("expire_time", operation.expire_time)
+        .with_text("pending_run_id", &operation.pending_run_id)
 }
 
 pub fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
@@ -171,6 +183,7 @@ pub fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Rec
         .with("tool", operation.tool.as_str())
         .with("rail", operation.rail().word())
         .with("price", operation.price)
+        .with_some("bounty_id", operation.bounty.as_ref().map(|bounty| bounty.bounty_id.as_str()))
         .with("arguments_sha256", operation.arguments_sha256.as_str())
         .with_some("grant_id", operation.grants.last().map(|grant| grant.grant_id.as_str()))
         .with_some("approved_by", approval(true).map(|it| it.user.as_str()))
@@ -198,7 +211,7 @@ pub fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Rec
 }
 
 /// Adds the currency and, once there is one, the ending.
-fn with_ending(record: Record, operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
+pub fn with_ending(record: Record, operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
     let refund = operation.refund.as_ref();
     let record = record
         .with_some("refund_of", refund.map(|refund| refund.original_operation_id.as_str()))
@@ -212,6 +225,7 @@ fn with_ending(record: Record, operation: &Operation, with_receipt: bool) -> any
         .with_text("guard", &ending.guard)
         .with_text("reason", &ending.reason)
         .with_text("run_id", &ending.run_id)
+        .with_some("run_revoked", operation.run_revoked.then_some(true))
         .with_some("streamed", ending.streamed.then_some(true))
         .with_some("receipt", with_receipt.then(|| Field::json(&ending.receipt)).transpose()?))
 }
@@ -249,7 +263,8 @@ impl Vigil {
             (None, OperationState::ApprovalRequired) => {
                 Some(format!("{id} waits until someone else runs `quittance approval approve {id}`"))
             }
-            _ => None,
+            _ if operation.pending_run_id.is_empty() => None,
+            _ => Some(format!("{id} waits for the run {}", operation.pending_run_id)),
         };
         if let Some(news) = news.filter(|news| *news != self.last_news) {
             note(news.trim_end());

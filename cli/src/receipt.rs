@@ -102,6 +102,8 @@ fn describe(seal: &Seal, receipt: &Receipt) -> Record {
         .with("settlement", call.settlement.to_string())
         .with("content_hash", receipt.content_hash.to_string())
         .with_some("run_id", call.run_id.map(|run| run.to_string()))
+        .with_some("problem_revision_id", call.verification.map(|it| it.problem_revision_id.to_string()))
+        .with_some("bounty_id", call.bounty.map(|bounty| bounty.bounty_id.to_string()))
         .with_some("approved_by", call.approved_by.as_ref().map(|user| user.as_str()))
         .with_some("refund_of", refund.map(|refund| refund.original_operation_id.to_string()))
         .with_some("refunded", refund.map(|refund| refund.amount.units()))

@@ -1,12 +1,15 @@
 //! `submit` and `submission`: answers to problems.
 
+use anyhow::ensure;
 use clap::{Args, Subcommand};
-use quittance_formats::UserId;
+use quittance_formats::{AccountId, BountyId, UserId};
+use quittance_proto::payments::v1::GetAccountRequest;
 use quittance_proto::verification::v1::{
     GetArtifactRequest, GetSubmissionRequest, ListSubmissionsRequest, Submission, SubmitRequest,
     WithdrawSubmissionRequest,
 };
 use quittance_verification::domain::ids::{Key, RevisionId, SubmissionId};
+use tonic::Code;
 
 use crate::{
     Context,
@@ -27,6 +30,12 @@ pub struct Submit {
     /// The user for whom you did the work
     #[arg(long, value_name = "USER")]
     on_behalf_of: Option<UserId>,
+    /// Compete for this bounty
+    #[arg(long, value_name = "ID", requires = "payee")]
+    bounty: Option<BountyId>,
+    /// The account that gets the prize if this wins
+    #[arg(long, value_name = "ACCOUNT", requires = "bounty")]
+    payee: Option<AccountId>,
     #[command(flatten)]
     wait: Wait,
     #[command(flatten)]
@@ -35,7 +44,18 @@ pub struct Submit {
 
 impl Submit {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let client = context.connect()?;
+        // An entry whose payee has no account cannot win. Not everyone may look, so only a plain no stops it.
+        if let Some(payee) = &self.payee {
+            let found = client.payments().get_account(GetAccountRequest { account_id: payee.into() }).await;
+            ensure!(
+                !found.is_err_and(|status| status.code() == Code::NotFound),
+                "there is no account `{payee}` to pay a prize to"
+            );
+        }
         let first = SubmitRequest {
+            bounty_id: text_or_empty(&self.bounty),
+            payee: text_or_empty(&self.payee),
             request_id: self.idempotency.request_id(),
             problem_revision_id: self.revision.to_string(),
             on_behalf_of: text_or_empty(&self.on_behalf_of),
@@ -43,7 +63,7 @@ impl Submit {
             ..Default::default()
         };
         let messages = upload::submission(first, &self.work.read()?);
-        let mut verification = context.connect()?.verification();
+        let mut verification = client.verification();
         let submitted = self
             .idempotency
             .send(async || verification.submit(tokio_stream::iter(messages.clone())).await)

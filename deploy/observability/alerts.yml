@@ -76,7 +76,7 @@ groups:
       - alert: QuittanceSlow
         expr: |
           histogram_quantile(0.99,
-            sum by (le, step) (rate(quittance_step_duration_seconds_bucket{step!="call"}[5m]))
+            sum by (le, step) (rate(quittance_step_duration_seconds_bucket{step!~"call|verify"}[5m]))
           ) > 1
         for: 10m
         labels: {severity: warning}

@@ -211,7 +211,9 @@ async fn an_edited_or_misplaced_receipt_is_caught() {
     let genuine = &first.ending().receipt;
     store_receipt(&market, &first, &genuine.replace(r#""cost_charged":100"#, r#""cost_charged":10"#)).await;
     store_receipt(&market, &second, genuine).await;
-    assert_fails(&market, &[(first.id(), "RECEIPT_INVALID"), (second.id(), "RECEIPT_DIFFERS")]).await;
+    let findings =
+        [(first.id(), "RECEIPT_INVALID"), (second.id(), "RECEIPT_DIFFERS"), (second.id(), "RUN_DIFFERS")];
+    assert_fails(&market, &findings).await;
 }
 
 #[tokio::test]

@@ -16,3 +16,4 @@ pub mod harness;
 mod payments;
 mod telemetry;
 mod verification;
+mod verified;

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
-use quittance_admission::domain::{FindingRefusal, Operation, Outcome, Purchase, RefundRefusal, Refusal};
+use quittance_admission::domain::{
+    Denial, FindingRefusal, Operation, Outcome, Purchase, RefundRefusal, Refusal,
+};
 use quittance_formats::{Amount, Digest, OperationId, Rail, State, finding::RecoveryMarker};
 use quittance_payments::domain::{Hold, HoldState};
 use strum::EnumIter;
@@ -119,6 +121,12 @@ pub enum Feat {
     RecoveryAfterRefund,
     RecoveriesSpent,
     RefundUncovered,
+    VerifiedOnRetry,
+    ScoreTooLow,
+    BountyWon,
+    BountyUnclaimed,
+    WinnerReplaced,
+    RunRevoked,
 }
 
 impl Feat {
@@ -141,6 +149,12 @@ impl Feat {
             (is_refused(Refusal::Finding(FindingRefusal::Refunded)), Self::RecoveryAfterRefund),
             (is_refused(Refusal::Finding(FindingRefusal::RecoveriesSpent)), Self::RecoveriesSpent),
             (ends(Outcome::NotRefunded(RefundRefusal::InsufficientFunds)), Self::RefundUncovered),
+            (is_allowed && operation.trial.as_ref().is_some_and(|it| it.retries > 0), Self::VerifiedOnRetry),
+            (ends(Outcome::Denied(Denial::ScoreTooLow)), Self::ScoreTooLow),
+            (is_allowed && operation.bounty().is_some(), Self::BountyWon),
+            (ends(Outcome::Unclaimed), Self::BountyUnclaimed),
+            (is_allowed && operation.bounty().is_some_and(|it| it.awards.len() > 1), Self::WinnerReplaced),
+            (operation.is_run_revoked, Self::RunRevoked),
         ];
         feats.into_iter().filter_map(|(is_done, feat)| is_done.then_some(feat))
     }

@@ -178,6 +178,8 @@ impl Call {
             stage: Stage::Whole,
             lease,
             approval_timeout,
+            outline: None,
+            longest_hold: lease,
         };
         let Answer::Admitted(operation) = books.commit(&Command::Admit(admit), self.at) else {
             panic!("{self:?} was not stored")

@@ -11,6 +11,7 @@ use crate::{
     faults::{Crash, Message, send},
     market,
     services::{self, KEY},
+    verifiers,
     world::{Clock, REPLICAS, World},
 };
 
@@ -71,6 +72,21 @@ async fn perform(world: &Rc<World>, operation: &Operation, effect: Effect) -> Re
             let output =
                 world.records.borrow().admission.payloads[&(operation.id, PayloadKind::Output)].clone();
             send(world, Message::Check, move |it| services::check(it, &operation, &output, expected)).await
+        }
+        Effect::Verify { retries, is_queued, .. } => {
+            let output =
+                world.records.borrow().admission.payloads[&(operation.id, PayloadKind::Output)].digest();
+            let (run, output) = (operation.id.run(retries), (!is_queued).then_some(output));
+            send(world, Message::Verify, move |world| verifiers::verify(world, run, output)).await
+        }
+        Effect::Judge(bounty) => {
+            send(world, Message::Judge, move |it| verifiers::judge(it, &operation, &bounty)).await
+        }
+        Effect::Prize(prize) => {
+            send(world, Message::Prize, move |it| services::prize(it, &operation, &prize)).await
+        }
+        Effect::Report(report) => {
+            send(world, Message::Report, move |it| verifiers::report(it, &operation, &report)).await
         }
         Effect::Refund(refund) => {
             let order =

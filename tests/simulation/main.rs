@@ -15,8 +15,10 @@ mod market;
 mod people;
 mod promises;
 mod rows;
+mod sales;
 mod scheduler;
 mod services;
+mod verifiers;
 mod world;
 
 use std::{collections::BTreeSet, env, ops::Range, thread};

@@ -20,10 +20,11 @@ use crate::{
     driver::drive,
     faults::{Message, send},
     services::{self, KEY},
+    verifiers,
     world::{Clock, REPLICAS, World},
 };
 
-const ORDERS: u32 = 12;
+const ORDERS: u32 = 14;
 pub const PAYERS: [&str; 2] = ["alice", "carol"];
 pub const PAYEE: &str = "bob";
 const SELLERS: [(&str, bool); 2] = [("once", false), ("idempotent", true)];
@@ -126,14 +127,19 @@ fn listing() -> Listing {
 fn terms(world: &World) -> Terms {
     let rail = if world.happens(0.1) { Rail::PrepaidFinal } else { Rail::ReversibleHold };
     let is_constrained = world.happens(if rail == Rail::PrepaidFinal { 0.2 } else { 0.8 });
-    let digest = is_constrained.then(|| Constraint::OutputDigestSha256(promised_output().digest()));
+    let verifier = (is_constrained && world.happens(0.35)).then(verifiers::constraint);
+    let has_digest = is_constrained && (verifier.is_none() || world.happens(0.3));
+    let digest = has_digest.then(|| Constraint::OutputDigestSha256(promised_output().digest()));
     let approval = Constraint::RequireApprovalAbove(Threshold { threshold_units: 60.into() });
     Terms {
         payer: name(world.pick(PAYERS)),
         price: world.pick([0, 1, 60, 100, 100, 100]).into(),
         currency: None,
         rail,
-        constraints: digest.into_iter().chain(world.happens(0.3).then_some(approval)).collect(),
+        constraints: [digest, verifier, world.happens(0.3).then_some(approval)]
+            .into_iter()
+            .flatten()
+            .collect(),
     }
 }
 
@@ -164,10 +170,20 @@ pub fn request(request_id: &str, terms: Terms, grant: Option<GrantUse>, world: &
 
 pub fn buy(world: &Rc<World>, request: Arc<Request>, stage: Stage) {
     let (lease, approval_timeout) = (world.policy.lease, Duration::from_secs(world.roll(1..=15).into()));
-    let (asked, arguments) = (request.clone(), arguments());
+    let (asked, arguments, longest_hold) = (request.clone(), arguments(), world.policy.longest_hold);
     ask(world, asked, move |id| {
         let (request, arguments) = (request.clone(), arguments.clone());
-        Command::Admit(Admit { id, request, arguments, stage, lease, approval_timeout })
+        let outline = Some(verifiers::outline().into());
+        Command::Admit(Admit {
+            id,
+            request,
+            arguments,
+            stage,
+            lease,
+            approval_timeout,
+            outline,
+            longest_hold,
+        })
     });
 }
 

@@ -14,7 +14,7 @@ use crate::{
     driver::take_over,
     faults::{Message, send},
     market::{self, PAYEE, PAYERS, name},
-    services,
+    services, verifiers,
     world::{Clock, REPLICAS, World},
 };
 
@@ -38,6 +38,8 @@ pub fn arrive(world: &Rc<World>) {
     habit(3_000, refund);
     habit(4_000, recover);
     habit(20_000, pay_out);
+    habit(12_000, verifiers::sponsor);
+    habit(2_000, verifiers::compete);
 }
 
 fn decide(world: &Rc<World>, _: u32) {

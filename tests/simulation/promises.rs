@@ -43,6 +43,7 @@ impl Referee {
         let changed = std::mem::take(&mut records.changed);
         for case in changed.iter().filter_map(|id| Case::of(records, id)) {
             let checked = self.check_case(&case).and_then(|()| self.contract.check(case.operation, records));
+            let checked = checked.and_then(|()| crate::sales::check(case.operation, records));
             checked.with_context(|| format!("{:?}\n{:?}", case.operation, case.hold))?;
         }
         if self.entries_checked != records.ledger.entries.len() {
@@ -131,11 +132,12 @@ impl<'a> Case<'a> {
     }
 
     fn check_capture(&self) -> Result<()> {
-        if self.operation.is_allowed() || (self.captured().is_some() && self.is_reversible()) {
+        let is_sold = self.operation.is_allowed() || (self.captured().is_some() && self.is_reversible());
+        if is_sold && self.operation.bounty().is_none() {
             let output = self.output.context("Promise 1: paid for or allowed with no output stored")?;
-            if self.operation.request.has_delivery_constraint() {
+            if self.operation.request.expected_digest().is_some() {
                 ensure!(
-                    self.verdict == Some(Outcome::Verified),
+                    self.verdict == Some(Outcome::Verified) || self.operation.trial.is_some(),
                     "Promise 1: paid for or allowed with no passing run"
                 );
                 ensure!(*output == promised_output(), "Promise 1: the wrong output was paid for or allowed");
@@ -266,6 +268,11 @@ fn check_sighting(records: &Records, Sighting { request, operation: seen }: &Sig
         seen.history().eq(stored.history().take(seen.history().count())),
         "Promise 9: history was rewritten"
     );
-    ensure!(seen.ending().is_none() || seen == stored, "Promise 7: an ending changed after a buyer saw it");
+    // A revocation flags an operation that has ended, and may change nothing else.
+    let mut seen = seen.clone();
+    if stored.is_run_revoked {
+        (seen.is_run_revoked, seen.version) = (true, stored.version);
+    }
+    ensure!(seen.ending().is_none() || seen == *stored, "Promise 7: an ending changed after a buyer saw it");
     Ok(())
 }

@@ -34,7 +34,10 @@ impl Rows {
         self.receipts.len() < self.operations.len()
     }
 
-    fn load(&self, Needs { operations, budgets, requests, sellers, listings, purchases }: Needs) -> Books {
+    fn load(
+        &self,
+        Needs { operations, budgets, requests, sellers, listings, purchases, .. }: Needs,
+    ) -> Books {
         let stored = |id| self.operations.get(&id).map(|row| &row.operation);
         let version = |(_, id)| Some((id, stored(id)?.version));
         let first = |key| Some((key, stored(*self.by_request.get(key)?)?));

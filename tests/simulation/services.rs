@@ -8,7 +8,7 @@ use std::{
 
 use ed25519_dalek::{Signer, SigningKey};
 use quittance_admission::domain::{
-    Answer, Command, Event, Operation, RefundRefusal, Refusal, RunResult, Standing,
+    Answer, Command, Event, Operation, Prize, RefundRefusal, Refusal, RunResult, Standing, Verdict,
 };
 use quittance_formats::{
     Digest, Hex, OperationId, Timestamp,
@@ -26,6 +26,7 @@ use crate::{
     ledger_rows,
     market::Sighting,
     rows,
+    verifiers::Sales,
     world::{Clock, World},
 };
 
@@ -35,6 +36,7 @@ pub struct Records {
     pub admission: rows::Rows,
     pub ledger: ledger_rows::Rows,
     pub runs: BTreeMap<OperationId, Delivery>,
+    pub sales: Sales,
     pub seller_calls: BTreeMap<OperationId, u32>,
     pub sightings: Vec<Sighting>,
     /// The operations whose records have changed since the referee last looked.
@@ -46,6 +48,7 @@ pub fn commit(world: &World, command: &Command) -> Answer {
     records.changed.extend(match command {
         Command::Admit(admit) => Some(admit.id),
         Command::AdmitRefund(admit) => Some(admit.id),
+        Command::AdmitBounty(admit) => Some(admit.id),
         Command::Advance(advance) => Some(advance.operation.id),
         Command::Revoke { .. } => None,
     });
@@ -94,6 +97,24 @@ pub fn read_standing(outcome: ledger::Outcome, report: fn(Standing) -> Event) ->
     })
 }
 
+pub fn prize(world: &World, operation: &Operation, prize: &Prize) -> Event {
+    let key = operation.key();
+    let command = match prize {
+        Prize::Pay(winner) => ledger::Command::Award { key, winner: winner.clone() },
+        Prize::Release => ledger::Command::Settle { key, ending: ledger::Ending::Release },
+        Prize::Ask => ledger::Command::Expire(key),
+    };
+    match post(world, &command) {
+        ledger::Outcome::Error(ledger::Error::Unpayable(_)) => Event::Unpayable,
+        outcome => match read_standing(outcome, Event::Settled) {
+            Event::Settled(Standing::Captured(_)) => Event::Awarded(
+                world.records.borrow().ledger.holds[&operation.key()].terms.clone().unwrap().payee,
+            ),
+            event => event,
+        },
+    }
+}
+
 pub fn read_refund(outcome: ledger::Outcome) -> Event {
     let ledger::Outcome::Refund(result) = outcome else { return Event::Contradicted(format!("{outcome:?}")) };
     Event::Refunded(result.map_err(|refusal| match refusal {
@@ -124,7 +145,12 @@ pub fn check(world: &World, operation: &Operation, output: &Canonical, expected:
         Outcome::Inconclusive => RunResult::Inconclusive,
         Outcome::Error => RunResult::Error,
     };
-    Event::Checked { run: operation.id.derive(), result, observed: run.output.content_hash }
+    Event::Checked(Verdict {
+        run: operation.id.derive(),
+        result,
+        observed: run.output.content_hash,
+        score: None,
+    })
 }
 
 pub static KEY: LazyLock<Key> = LazyLock::new(|| Key(SigningKey::from_bytes(&[7; 32])));

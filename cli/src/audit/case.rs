@@ -4,11 +4,15 @@ use std::collections::VecDeque;
 
 use anyhow::Context;
 use futures::{Stream, stream, try_join};
-use quittance_formats::{Digest, OperationId, RunId};
+use quittance_admission::domain::MAX_RETRIES;
+use quittance_formats::{Digest, OperationId, RevisionId, RunId, SubmissionId, constraint::Score};
 use quittance_proto::{
     admission::v1::{GetOperationRequest, ListOperationsRequest, Operation},
     payments::v1::{GetHoldRequest, Hold, ListHoldsRequest},
-    verification::v1::{GetRunRequest, ListRunsRequest, RunSource},
+    verification::v1::{
+        GetProblemRevisionRequest, GetRunRequest, GetSubmissionRequest, ListRunsRequest, RunSource, Scale,
+        Submission,
+    },
 };
 use serde::Deserialize;
 use tonic::{Code, Response, Status};
@@ -22,13 +26,20 @@ pub struct Case {
     pub id: OperationId,
     pub operation: Option<Operation>,
     pub hold: Option<Hold>,
+    /// The last run on a call's output, or the one that won a bounty.
     pub run: Option<Run>,
+    /// These two are read only for a second look, which is what their absence brings about.
+    pub scale: Option<Scale>,
+    pub entry: Option<Submission>,
 }
 
 /// As much of a VerificationRun as a receipt relies on.
 #[derive(Deserialize)]
 pub struct Run {
-    id: RunId,
+    pub id: RunId,
+    submission_id: SubmissionId,
+    pub problem_revision_id: RevisionId,
+    pub score: Option<Score>,
     pub result: Option<String>,
     inputs: Inputs,
 }
@@ -40,7 +51,6 @@ struct Inputs {
 
 #[derive(Deserialize)]
 struct Artifact {
-    role: String,
     content_hash: String,
 }
 
@@ -50,11 +60,15 @@ impl Run {
     }
 
     pub fn examined(&self, output: Digest) -> bool {
-        let hash = format!("sha256:{output}");
         self.inputs
             .artifacts
-            .iter()
-            .any(|artifact| artifact.role == "output" && artifact.content_hash == hash)
+            .first()
+            .is_some_and(|artifact| artifact.content_hash == format!("sha256:{output}"))
+    }
+
+    fn retries(&self) -> Option<u8> {
+        let operation: OperationId = self.submission_id.derive();
+        (0..=MAX_RETRIES).find(|retries| operation.run(*retries) == self.id)
     }
 }
 
@@ -63,21 +77,59 @@ impl Case {
     /// all three describe that state. An operation only moves forward, and so this ends.
     pub async fn read_at_rest(client: &Client, id: OperationId) -> anyhow::Result<Self> {
         let read_operation = async || operation(client, &id.to_string()).await;
-        let run_id: RunId = id.derive();
         let mut before = read_operation().await?;
         loop {
             let hold =
                 if_found(client.payments().get_hold(GetHoldRequest { hold_id: id.to_string() }).await)?;
-            let request = GetRunRequest { run_id: run_id.to_string(), wait: None };
-            let run = if_found(client.verification().get_run(request).await)?;
+            let run = deciding_run(client, id, before.as_ref()).await?;
             let operation = read_operation().await?;
             if operation.as_ref().map(Operation::state) == before.as_ref().map(Operation::state) {
-                let run = run.map(|found| serde_json::from_str(&found.run)).transpose()?;
-                return Ok(Self { id, operation, hold: hold.and_then(|found| found.hold), run });
+                let case = Self {
+                    id,
+                    operation,
+                    hold: hold.and_then(|found| found.hold),
+                    run,
+                    scale: None,
+                    entry: None,
+                };
+                return case.with_background(client).await;
             }
             before = operation;
         }
     }
+
+    async fn with_background(mut self, client: &Client) -> anyhow::Result<Self> {
+        let (Some(run), mut verification) = (&self.run, client.verification()) else { return Ok(self) };
+        if run.score.is_some() {
+            let request =
+                GetProblemRevisionRequest { problem_revision_id: run.problem_revision_id.to_string() };
+            let revision = verification.get_problem_revision(request).await?.into_inner().revision;
+            self.scale = revision.and_then(|revision| revision.contract?.scale);
+        }
+        if self.operation.as_ref().is_some_and(|operation| operation.bounty.is_some()) {
+            let request = GetSubmissionRequest { submission_id: run.submission_id.to_string() };
+            self.entry = verification.get_submission(request).await?.into_inner().submission;
+        }
+        Ok(self)
+    }
+}
+
+async fn deciding_run(
+    client: &Client,
+    id: OperationId,
+    operation: Option<&Operation>,
+) -> anyhow::Result<Option<Run>> {
+    let candidates = match operation.filter(|operation| operation.bounty.is_some()) {
+        Some(bounty) => Vec::from_iter(bounty.ending.as_ref().and_then(|ending| ending.run_id.parse().ok())),
+        None => (0..=MAX_RETRIES).rev().map(|retries| id.run(retries)).collect(),
+    };
+    for run_id in candidates {
+        let request = GetRunRequest { run_id: RunId::to_string(&run_id), wait: None };
+        if let Some(found) = if_found(client.verification().get_run(request).await)? {
+            return Ok(Some(serde_json::from_str(&found.run)?));
+        }
+    }
+    Ok(None)
 }
 
 pub async fn operation(client: &Client, id: &str) -> Result<Option<Operation>, Status> {
@@ -98,7 +150,13 @@ pub fn all(client: &Client) -> impl Stream<Item = anyhow::Result<Case>> {
     stream::try_unfold(lists, move |(mut operations, mut holds, mut runs)| async move {
         let heads = try_join!(operations.head(client), holds.head(client), runs.head(client))?;
         let Some(id) = heads.0.max(heads.1).max(heads.2) else { return Ok(None) };
-        let case = Case { id, operation: operations.take(id), hold: holds.take(id), run: runs.take(id) };
+        let mut tried = Vec::new();
+        while runs.head(client).await? == Some(id) {
+            tried.extend(runs.take(id));
+        }
+        let (operation, hold, run) =
+            (operations.take(id), holds.take(id), tried.into_iter().max_by_key(Run::retries));
+        let case = Case { id, operation, hold, run, scale: None, entry: None };
         Ok(Some((case, (operations, holds, runs))))
     })
 }
@@ -165,7 +223,7 @@ impl Listed for Hold {
 
 impl Listed for Run {
     fn id(&self) -> anyhow::Result<OperationId> {
-        Ok(self.id.derive())
+        Ok(self.submission_id.derive())
     }
 
     async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {

@@ -26,7 +26,7 @@ impl Finding {
             subject: subject.to_string(),
             reason: <&str>::from(breach).into(),
             message: breach.to_string(),
-            failure: !matches!(breach, Breach::GivenUp(_)),
+            failure: !matches!(breach, Breach::GivenUp(_) | Breach::RunRevoked),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use quittance_formats::{
     State,
+    constraint::VerifiedRun,
     keys::KeySet,
     receipt::{Comparison, Decision, Receipt, ReceiptError, Settlement},
 };
@@ -9,6 +10,7 @@ use quittance_proto::{
     admission::v1::{self as admission, Ending, Operation, OperationState},
     common::v1::Rail,
     payments::v1::{Hold, HoldState},
+    verification::v1::Scale,
 };
 
 use super::case::{Case, Run};
@@ -47,6 +49,8 @@ pub enum Breach {
     RunMissing,
     #[error("its run does not have the result and the output that its receipt rests on")]
     RunDiffers,
+    #[error("its prize went to someone other than the payee of the entry that its receipt names")]
+    PrizeMisdirected,
     #[error("its history has a change of state that is not legal")]
     IllegalHistory,
     #[error("the seller was called without the approval of someone other than the requester")]
@@ -74,6 +78,9 @@ pub enum Breach {
     /// Worth a person's notice, but no broken promise.
     #[error("an operator gave up on it; it was charged {0}, as its receipt says")]
     GivenUp(i64),
+    /// The same: a revocation moves no money.
+    #[error("the run that decided it has been revoked since")]
+    RunRevoked,
 }
 
 /// What the ledger did for a call.
@@ -112,6 +119,8 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
         Vec::from_iter(hold.and_then(|hold| hold_difference(operation, hold)).map(Breach::HoldDiffers));
     breaches.extend(procedure(operation));
     match operation.ending.as_ref().map(|ending| (ending, Receipt::verify(&ending.receipt, keys))) {
+        // Which entry has won is on record only once the ledger has paid it.
+        None if operation.bounty.is_some() => breaches.extend(open(operation, hold)),
         None => breaches.extend(open(operation, hold).into_iter().chain(causality(operation, money, run))),
         Some((_, Err(error))) => breaches.push(Breach::ReceiptInvalid(error)),
         // The money of a refund is with the hold of its call, and is checked among the links.
@@ -124,7 +133,12 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
             breaches.extend(against_ledger(&receipt, money));
             if !matches!(&receipt.decision, Decision::Incomplete { reason } if reason.starts_with("an operator gave up"))
             {
-                breaches.extend(fair_charge(&receipt).into_iter().chain(against_run(&receipt, run)));
+                breaches.extend(
+                    fair_charge(&receipt)
+                        .into_iter()
+                        .chain(against_run(&receipt, case))
+                        .chain(prize(&receipt, case)),
+                );
                 breaches.extend(causality(operation, money, run));
                 // Releasing a hold that the ledger has lost leaves a tombstone, which agrees with the receipt.
                 let is_lost = hold.is_some_and(is_tombstone) && needs_hold(operation);
@@ -134,6 +148,7 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
             }
         }
     }
+    breaches.extend(operation.run_revoked.then_some(Breach::RunRevoked));
     breaches
 }
 
@@ -214,27 +229,54 @@ fn fair_charge(receipt: &Receipt) -> Option<Breach> {
     }
 }
 
-fn against_run(receipt: &Receipt, run: Option<&Run>) -> Option<Breach> {
+fn against_run(receipt: &Receipt, case: &Case) -> Option<Breach> {
     let (particulars, output) = (&receipt.metadata.quittance, receipt.content_hash);
-    let met_contract =
-        receipt.metadata.delivery_contract.as_ref().filter(|_| receipt.decision == Decision::Allow);
-    let Some(run) = run else {
-        return (met_contract.is_some() || particulars.run_id.is_some()).then_some(Breach::RunMissing);
+    let (contract, required) = (receipt.metadata.delivery_contract.as_ref(), particulars.verification);
+    let needs_pass = receipt.decision == Decision::Allow && (contract.is_some() || required.is_some());
+    let Some(run) = &case.run else {
+        return (needs_pass || particulars.run_id.is_some()).then_some(Breach::RunMissing);
     };
-    let agrees = match (met_contract, particulars.settlement) {
-        (Some(contract), _) => {
-            contract.expected_digest == output && run.found("verified") && run.examined(output)
+    let is_cited =
+        particulars.run_id == Some(run.id) && (particulars.bounty.is_some() || run.examined(output));
+    let agrees = match &receipt.decision {
+        _ if needs_pass => {
+            is_cited
+                && run.found("verified")
+                && contract.is_none_or(|contract| contract.expected_digest == output)
+                && required.is_none_or(|required| meets(run, required, case.scale.as_ref()))
         }
-        (None, Settlement::ContractualZeroCharge) => run.found("refuted") && run.examined(output),
-        (None, _) => true,
+        Decision::Deny { guard, .. } if particulars.settlement == Settlement::ContractualZeroCharge => {
+            is_cited && run.found(if guard == "min_score" { "verified" } else { "refuted" })
+        }
+        _ => true,
     };
     (!agrees).then_some(Breach::RunDiffers)
+}
+
+fn meets(run: &Run, required: VerifiedRun, scale: Option<&Scale>) -> bool {
+    let reaches = |worst| {
+        run.score.zip(scale).is_some_and(
+            |(score, scale)| if scale.higher_is_better { score >= worst } else { score <= worst },
+        )
+    };
+    run.problem_revision_id == required.problem_revision_id && required.min_score.is_none_or(reaches)
+}
+
+fn prize(receipt: &Receipt, case: &Case) -> Option<Breach> {
+    let particulars = &receipt.metadata.quittance;
+    let bounty = particulars.bounty.filter(|_| receipt.decision == Decision::Allow)?;
+    let is_its_entry = case.entry.as_ref().is_some_and(|entry| {
+        entry.submission_id.parse().ok() == bounty.submission_id
+            && entry.bounty_id == bounty.bounty_id.to_string()
+            && entry.payee == particulars.payee.as_str()
+    });
+    (!is_its_entry).then_some(Breach::PrizeMisdirected)
 }
 
 fn hold_difference(operation: &Operation, hold: &Hold) -> Option<&'static str> {
     let difference = first_difference([
         ("payer", hold.payer == operation.payer),
-        ("payee", hold.payee == operation.payee),
+        ("payee", hold.payee == operation.payee || operation.bounty.is_some() && operation.ending.is_none()),
         ("amount", hold.amount == operation.price),
         ("currency", hold.currency == operation.currency),
         ("rail", hold.rail == operation.rail),

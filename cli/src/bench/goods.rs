@@ -5,6 +5,7 @@ use quittance_formats::{
     Digest,
     json::{Canonical, JsonError},
 };
+use serde_json::json;
 
 const ROW_BYTES: usize = 96;
 const MOST_ITEMS: usize = 100;
@@ -17,6 +18,24 @@ pub struct Report {
     /// As the buyer must get it.
     pub canonical: Canonical,
     pub digest: Digest,
+}
+
+/// A schema that describes every value in a report. No report satisfies it with a `required` key that it lacks.
+pub fn schema(required: &str) -> Canonical {
+    let row = json!({
+        "type": "object",
+        "required": ["text", "score", "n"],
+        "additionalProperties": false,
+        "properties": {
+            "text": { "type": "string", "maxLength": 64 },
+            "score": { "type": "number", "minimum": 0 },
+            "n": { "type": "integer" },
+        },
+    });
+    let properties = json!({ "title": { "type": "string" }, "item": { "type": "integer" }, "rows": { "type": "array", "items": row } });
+    Canonical::of(
+        &json!({ "type": "object", "required": ["title", "item", required], "properties": properties }),
+    )
 }
 
 /// At least two different reports, each of about `bytes`.

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use quittance_formats::{
-    Digest, Hex,
+    Digest, Hex, RevisionId,
+    constraint::Constraint,
     grant::{self, Chain, Grant, Holder, Intent},
     keys::Sign,
     receipt::Receipt,
@@ -55,6 +56,9 @@ pub struct Shape {
     /// Call with grants, two for each payer, not with inline terms
     #[arg(long)]
     grants: bool,
+    /// Pay for output that satisfies a JSON Schema, not for output with a digest
+    #[arg(long)]
+    schema: bool,
     /// Like --grants, but each is bound to a key and delegated this many times, and each call is signed
     #[arg(long, value_name = "DEPTH", value_parser = clap::value_parser!(u8).range(..=i64::from(grant::MOST_DEPTH)))]
     delegations: Option<u8>,
@@ -70,6 +74,8 @@ pub struct Workload {
     grants: Vec<[Token; 2]>,
     /// The key that every grant is bound to, and how often each is delegated.
     holder: Option<(SigningKey, u8)>,
+    /// A schema that no report satisfies, and one that they all do.
+    schemas: Option<[RevisionId; 2]>,
     opening: Books,
 }
 
@@ -112,10 +118,21 @@ impl Workload {
         })
         .await?;
 
+        let publish = async |required| terms::publish_schema(&client, &goods::schema(required)).await;
+        let schemas =
+            if shape.schema { Some([publish("appendix").await?, publish("rows").await?]) } else { None };
         let opening = Books::read(&client).await?;
         let holder = Some(SigningKey::from_seed(Hex(rand::random()))?).zip(shape.delegations);
-        let mut workload =
-            Self { client, shop, payers, run: Hex(rand::random()), grants: Vec::new(), holder, opening };
+        let mut workload = Self {
+            client,
+            shop,
+            payers,
+            run: Hex(rand::random()),
+            grants: Vec::new(),
+            holder,
+            schemas,
+            opening,
+        };
         if shape.grants || shape.delegations.is_some() {
             let both =
                 async |payer| Ok([workload.issue(payer, false).await?, workload.issue(payer, true).await?]);
@@ -146,7 +163,11 @@ impl Workload {
 
     fn terms(&self, call: Call) -> Terms {
         let expected = &self.shop.goods[(call.item + usize::from(!call.matches)) % self.shop.goods.len()];
-        terms::inline(format!("{PAYER}{}", call.payer), PRICE, Some(expected.digest))
+        let constraint = match self.schemas {
+            Some(schemas) => terms::verified_by(schemas[usize::from(call.matches)], None),
+            None => Constraint::OutputDigestSha256(expected.digest),
+        };
+        terms::inline(format!("{PAYER}{}", call.payer), PRICE, [constraint])
     }
 
     async fn issue(&self, payer: usize, matches: bool) -> anyhow::Result<Token> {
@@ -209,7 +230,8 @@ impl Workload {
         let expected = if call.matches {
             (OperationState::Completed, Decision::Allow, "", PRICE)
         } else {
-            (OperationState::DeniedAfterDelivery, Decision::Deny, "delivery_contract", 0)
+            let guard = if self.schemas.is_some() { "verification" } else { "delivery_contract" };
+            (OperationState::DeniedAfterDelivery, Decision::Deny, guard, 0)
         };
         let (id, found) = (
             &operation.operation_id,

@@ -1,15 +1,16 @@
-//! `demo`: a match, a mismatch and a replay, on the real services in a scratch folder.
+//! `demo`: a match, a mismatch, a replay and two SAT solutions, on the real services in a scratch folder.
 
+mod sat;
 mod seller;
 
 use anyhow::{Context as _, ensure};
 use clap::{Args, Subcommand};
-use quittance_formats::{Digest, keys::KeySet, receipt::Receipt};
+use quittance_formats::{constraint::Constraint, keys::KeySet, receipt::Receipt};
 use quittance_proto::{
     admission::v1::{Decision, InvokeRequest, InvokeResponse, Seller},
     payments::v1::GetAccountRequest,
 };
-use seller::{REPORT, STALE, Tool};
+use seller::{GUESS, REPORT, SOLVE, STALE, Tool};
 
 use crate::{
     Context, call,
@@ -60,7 +61,8 @@ async fn tell(client: Client, out: Output) -> anyhow::Result<()> {
     market::register(&client, acme).await?;
 
     let promised = REPORT.digest().context("the report has no digest")?;
-    let demo = Demo { keys: client.keys().await?, client, promised, out };
+    let (keys, constraint) = (client.keys().await?, Constraint::OutputDigestSha256(promised));
+    let mut demo = Demo { keys, client, constraint, sales: 1, out };
     out.say(format_args!(
         "Admission, payments, verification and the signer are running.\n\
          Alice has {FUNDS} cents. Bob sells a report for {PRICE} at {url}, and has promised\n\
@@ -75,24 +77,36 @@ async fn tell(client: Client, out: Output) -> anyhow::Result<()> {
     let (again, replayed) = demo.buy("order-1", &REPORT, Decision::Allow).await?;
     ensure!(again == paid, "the replay differs from the first answer");
 
+    out.say("   replay    the same receipt and output, byte for byte")?;
+
+    (demo.constraint, demo.sales) = (terms::verified_by(sat::publish(&demo.client).await?, None), 2);
+    out.say(
+        "\n4. A verified result: Alice wants a formula satisfied, and cannot know the answer's digest.\n   \
+         She publishes a checker, which accepts Bob's assignment in a sandbox, so he is paid.",
+    )?;
+    let (_, verified) = demo.buy("order-3", &SOLVE, Decision::Allow).await?;
+    out.say("\n5. A refuted one: Bob guesses, a clause is false, and Alice pays nothing.")?;
+    let (_, refuted) = demo.buy("order-4", &GUESS, Decision::Deny).await?;
+
     let story =
         Record::default().with("match", matched).with("mismatch", mismatched).with("replay", replayed);
     out.either(
-        &story,
-        "   replay    the same receipt and output, byte for byte\n\n\
-         The demo's data is deleted now. `quittance up` starts a system that keeps yours.",
+        &story.with("verified", verified).with("refuted", refuted),
+        "\nThe demo's data is deleted now. `quittance up` starts a system that keeps yours.",
     )
 }
 
 struct Demo {
     client: Client,
     keys: KeySet,
-    promised: Digest,
+    constraint: Constraint,
+    /// How many calls should have been paid for, after the next.
+    sales: i64,
     out: Output,
 }
 
 impl Demo {
-    /// Makes one call, and shows what came of it. After each call in the story, one report has been paid for.
+    /// Makes one call, and shows what came of it.
     async fn buy(
         &self,
         request_id: &str,
@@ -103,7 +117,7 @@ impl Demo {
             request_id: request_id.into(),
             seller: "acme".into(),
             tool: tool.name.into(),
-            terms: Some(terms::inline("alice".into(), PRICE, Some(self.promised))),
+            terms: Some(terms::inline("alice".into(), PRICE, [self.constraint.clone()])),
             ..InvokeRequest::default()
         };
         let answer = self.client.admission().invoke(request).await?.into_inner();
@@ -115,6 +129,7 @@ impl Demo {
         self.out.say(format_args!(
             "   decision  {} ({}), charged {}\n   \
                 digest    {}\n   \
+                run       {}\n   \
                 output    {}\n   \
                 receipt   {:.16}, verified against the published keys\n   \
                 balances  alice {alice}, bob {bob}",
@@ -122,6 +137,7 @@ impl Demo {
             operation.state().word(),
             receipt.metadata.financial.cost_charged,
             receipt.content_hash,
+            ending.run_id,
             answer.output.as_deref().unwrap_or("withheld"),
             seal.id,
         ))?;
@@ -131,7 +147,7 @@ impl Demo {
             expected.word(),
             ending.reason
         );
-        ensure!((alice, bob) == (FUNDS - PRICE, PRICE), "the balances are wrong");
+        ensure!((alice, bob) == (FUNDS - self.sales * PRICE, self.sales * PRICE), "the balances are wrong");
 
         let balances = Record::default().with("alice", alice).with("bob", bob);
         let record = call::describe(&answer, true)?.with("balances", balances);

@@ -33,9 +33,25 @@ pub const STALE: Tool = Tool {
     cost: None,
 };
 
-const TOOLS: [Tool; 4] = [
+pub const SOLVE: Tool = Tool {
+    name: "solve",
+    summary: "delivers a solution to the instance in examples/sat",
+    output: Some(r#"{"assignment": "s SATISFIABLE\nv 1 2 -3 0\n"}"#),
+    cost: None,
+};
+
+pub const GUESS: Tool = Tool {
+    name: "guess",
+    summary: "delivers an assignment that leaves a clause false",
+    output: Some(r#"{"assignment": "s SATISFIABLE\nv 1 2 3 0\n"}"#),
+    cost: None,
+};
+
+const TOOLS: [Tool; 6] = [
     REPORT,
     STALE,
+    SOLVE,
+    GUESS,
     Tool {
         name: "metered",
         summary: "delivers a total, and charges at most 40",

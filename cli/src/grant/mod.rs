@@ -14,10 +14,7 @@ use clap::Subcommand;
 use limits::Rules;
 pub use limits::Validity;
 use quittance_formats::{Amount, SellerId, ToolName, grant::Chain, keys::PublicKey};
-use quittance_proto::{
-    admission::v1::{IssueGrantRequest, Terms},
-    convert,
-};
+use quittance_proto::{admission::v1::IssueGrantRequest, convert};
 use serde::Deserialize;
 
 use crate::{Context, input, keypair, output::Record, terms::TermsArgs};
@@ -69,7 +66,7 @@ impl Command {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         match self {
             Self::Issue(command) => {
-                let mut terms = Terms::from(command.terms);
+                let mut terms = command.terms.resolve(context).await?;
                 terms.constraints.extend(command.rules.constraints().iter().map(Into::into));
                 let request = IssueGrantRequest {
                     seller: command.seller.to_string(),

@@ -64,6 +64,14 @@ CREATE INDEX operations_by_ending ON operations (tenant, state, id) WHERE ended_
 CREATE INDEX operations_stuck ON operations (tenant, id) WHERE stuck = 1;
 CREATE INDEX operations_due ON operations (due_at) WHERE due_at IS NOT NULL;
 
+-- The operations whose deciding runs were revoked later.
+CREATE TABLE revoked_runs (
+    tenant NAME NOT NULL,
+    operation_id NAME NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (tenant, operation_id)
+) CLUSTERED;
+
 -- Arguments (kind 0) and outputs (kind 1), until retention or erasure deletes them.
 CREATE TABLE payloads (
     operation_id NAME NOT NULL,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quittance_formats::{Digest, Timestamp, json::Canonical};
+use quittance_formats::{Digest, RevisionId, Timestamp, json::Canonical};
 use quittance_runtime::{db::DbError, now};
 use tokio::sync::oneshot;
 
@@ -15,6 +15,8 @@ use crate::{
     timeline::Timeline,
 };
 
+/// Most modules finish well within this, and their calls then end without parking.
+const RUN_WAIT: Duration = Duration::from_secs(2);
 const COMMIT_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Driver<'a> {
@@ -97,6 +99,15 @@ impl<'a> Driver<'a> {
                     Ok(self.call(seller, deadline).await.unwrap_or_else(|failed| failed))
                 }
                 Effect::Check { expected } => Ok(self.check(expected).await.unwrap_or_else(|failed| failed)),
+                Effect::Verify { revision, retries, is_queued: true } => {
+                    peers.verification.verify(operation, None, (revision, retries), trace).await
+                }
+                Effect::Verify { revision, retries, is_queued: false } => {
+                    Ok(self.verify(revision, retries).await.unwrap_or_else(|failed| failed))
+                }
+                Effect::Judge(bounty) => peers.verification.judge(operation, &bounty).await,
+                Effect::Prize(prize) => peers.payments.prize(operation, &prize, trace).await,
+                Effect::Report(report) => peers.verification.report(operation, &report).await,
                 Effect::Capture(cost) => {
                     peers.payments.settle(operation, Some(cost), trace).await.map(Event::Settled)
                 }
@@ -157,20 +168,29 @@ impl<'a> Driver<'a> {
     }
 
     async fn check(&mut self, expected: Digest) -> Result<Event, Event> {
-        let output = match (&self.output, &self.operation.phase) {
-            (Some(output), _) => output.clone(),
-            (None, Phase::Checking(delivery)) => {
-                self.meter.count(delivery.size, delivery.size).await;
-                self.load(PayloadKind::Output).await?
-            }
-            (None, _) => self.load(PayloadKind::Output).await?,
-        };
-        Ok(self
-            .admission
-            .peers
-            .verification
-            .check(&self.operation, output, expected, self.timeline.traceparent())
-            .await?)
+        let (verification, output) = (&self.admission.peers.verification, self.stored_output().await?);
+        Ok(verification.check(&self.operation, output, expected, self.timeline.traceparent()).await?)
+    }
+
+    async fn verify(&mut self, revision: RevisionId, retries: u8) -> Result<Event, Event> {
+        let (verification, output) = (&self.admission.peers.verification, self.stored_output().await?);
+        let (operation, trace) = (&self.operation, self.timeline.traceparent());
+        let first = verification.verify(operation, Some(output), (revision, retries), trace).await?;
+        let Event::Pending = first else { return Ok(first) };
+
+        let wait = RUN_WAIT.min(self.admission.settings.lease / 2);
+        let finished = verification.await_run(&operation.request.tenant, operation.id.run(retries), wait);
+        self.admission.gate.idle(&mut self.ticket, finished).await?;
+        Ok(verification.verify(operation, None, (revision, retries), trace).await?)
+    }
+
+    async fn stored_output(&mut self) -> Result<Canonical, Event> {
+        match (&self.output, &self.operation.phase) {
+            (Some(output), _) => return Ok(output.clone()),
+            (None, Phase::Checking(delivery)) => self.meter.count(delivery.size, delivery.size).await,
+            (None, _) => {}
+        }
+        self.load(PayloadKind::Output).await
     }
 
     async fn load(&self, kind: PayloadKind) -> Result<Canonical, Event> {

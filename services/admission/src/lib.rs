@@ -10,6 +10,7 @@ mod grants;
 mod metrics;
 mod peers;
 mod reconciler;
+mod revocations;
 mod settings;
 mod store;
 mod timeline;

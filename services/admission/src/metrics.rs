@@ -85,7 +85,7 @@ pub async fn watch(admission: &Admission) {
             let part = backlog.iter().find(|part| part.state == i64::from(state.number()));
             let labels = [KeyValue::new("state", state.to_string())];
             open.record(part.map_or(0, |part| part.open), &labels);
-            oldest.record(age_of(part.map(|part| part.oldest)), &labels);
+            oldest.record(age_of(part.and_then(|part| part.oldest)), &labels);
         }
         Ok(())
     };

@@ -23,6 +23,7 @@ pub async fn run(admission: Arc<Admission>) {
     tokio::join!(
         reconcile(&admission),
         enforce_retention(&admission),
+        crate::revocations::follow(&admission),
         crate::metrics::watch(&admission),
         admission.grants.follow_keys(&admission.peers)
     );

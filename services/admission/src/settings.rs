@@ -29,6 +29,9 @@ pub struct Settings {
     /// How long after its preflight a call can be made.
     #[serde(with = "humantime_serde")]
     pub nonce_lifetime: Duration,
+    /// The longest that money may wait for a verifier or a bounty's winner.
+    #[serde(with = "humantime_serde")]
+    pub longest_hold: Duration,
     /// How long arguments and outputs are kept after the ending.
     #[serde(with = "humantime_serde")]
     pub retention: Duration,
@@ -53,6 +56,7 @@ impl Default for Settings {
             hold_margin: Duration::from_secs(15 * 60),
             approval_timeout: DAY,
             nonce_lifetime: Duration::from_secs(60),
+            longest_hold: 366 * DAY,
             retention: 30 * DAY,
             stuck_after_failures: 12,
             max_busy_calls: 1024,
@@ -99,6 +103,7 @@ impl Settings {
             lease: self.lease,
             hold_margin: self.hold_margin,
             nonce_lifetime: self.nonce_lifetime,
+            longest_hold: self.longest_hold,
             stuck_after_failures: self.stuck_after_failures,
         }
     }

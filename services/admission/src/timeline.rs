@@ -141,7 +141,7 @@ impl Timeline {
         let took = self.admitted.map_or_else(|| now().since(operation.id.generated_at()), |at| at.elapsed());
         METRICS.decisions.of([decision, guard]).add(1);
         METRICS.calls.record(took.as_secs_f64());
-        if reason.is_some() && operation.was_dispatched() {
+        if reason.is_some() && operation.was_dispatched() && operation.seller().is_some() {
             seller_of(operation).not_allowed.add(1);
         }
         if let Some(span) = &mut self.span {

@@ -14,9 +14,14 @@ fn folder_on_disk() -> tempfile::TempDir {
 #[tokio::test]
 async fn it_fills_a_store_with_each_kind_of_call() {
     let folder = folder_on_disk();
-    for options in
-        ["", "--http --seller-delay 5ms", "--grants --output-bytes 5000", "--delegations 4", "--rate 200"]
-    {
+    for options in [
+        "",
+        "--http --seller-delay 5ms",
+        "--grants --output-bytes 5000",
+        "--delegations 4",
+        "--schema",
+        "--rate 200",
+    ] {
         let result = run_in(folder.path(), &format!("{SMALL} --data data --calls 60 {options}"))
             .await
             .succeeds()

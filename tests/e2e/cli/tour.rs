@@ -142,7 +142,7 @@ async fn the_demo_needs_no_set_up_and_leaves_nothing_behind() {
     };
 
     let told = demo("demo").await;
-    assert_eq!(told.stdout.matches("verified against the published keys").count(), 3, "{told:?}");
+    assert_eq!(told.stdout.matches("verified against the published keys").count(), 5, "{told:?}");
     assert_eq!(told.stderr, "");
 
     let story = demo("demo --json").await.json();
@@ -150,5 +150,10 @@ async fn the_demo_needs_no_set_up_and_leaves_nothing_behind() {
     assert_eq!((&story["mismatch"]["charged"], story["mismatch"].get("output")), (&json!(0), None));
     assert_eq!(story["replay"], story["match"]);
     assert_eq!(story["replay"]["balances"], json!({"alice": 900, "bob": 100}));
+    assert_eq!(
+        (&story["verified"]["charged"], &story["refuted"]["guard"]),
+        (&json!(100), &json!("verification"))
+    );
+    assert_eq!(story["refuted"]["balances"], json!({"alice": 800, "bob": 200}));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, OUTPUT_DIGEST_TAG};
+use super::{Constraint, OUTPUT_DIGEST_TAG, VERIFIED_RUN_TAG};
 use crate::{Digest, Rail, finding::SettlementRail};
 
 pub const UNSUPPORTED_CARRIER_URN: &str = "urn:chio:error:kernel:delivery-contract-unsupported-carrier";
@@ -11,18 +11,24 @@ pub const DIGEST_MISMATCH_URN: &str = "urn:chio:error:kernel:delivery-contract-d
 /// Why constraints that parse cannot be enforced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Unenforceable {
-    #[error("{UNSUPPORTED_CARRIER_URN}: a digest needs a rail that can release, and `prepaid_final` cannot")]
+    #[error(
+        "{UNSUPPORTED_CARRIER_URN}: a delivery constraint needs a rail that can release, and `prepaid_final` cannot"
+    )]
     FinalRail,
-    #[error("{UNSUPPORTED_CARRIER_URN}: a request that must prepay cannot carry a digest")]
+    #[error("{UNSUPPORTED_CARRIER_URN}: a request that must prepay cannot carry a delivery constraint")]
     MustPrepay,
     #[error("{UNSUPPORTED_CARRIER_URN}: a preflight has no output, so it cannot carry a delivery constraint")]
     Preflight,
-    #[error("{UNSUPPORTED_CARRIER_URN}: `{OUTPUT_DIGEST_TAG}` is carried as a `custom` constraint")]
+    #[error(
+        "{UNSUPPORTED_CARRIER_URN}: `{OUTPUT_DIGEST_TAG}` or `{VERIFIED_RUN_TAG}` is carried as a `custom` constraint"
+    )]
     Downgraded,
     #[error("{UNSUPPORTED_CARRIER_URN}: the digest of `null` stands for no output, and cannot be expected")]
     NullDigest,
     #[error("{UNSUPPORTED_CARRIER_URN}: a grant can expect only one digest")]
     SeveralDigests,
+    #[error("{UNSUPPORTED_CARRIER_URN}: a grant can name only one problem revision")]
+    SeveralRevisions,
     #[error("{UNSUPPORTED_CARRIER_URN}: a grant can carry only one purchase or recovery marker")]
     SeveralMarkers,
     #[error("{UNSUPPORTED_CARRIER_URN}: a purchase or recovery marker needs its finding's digest beside it")]
@@ -33,9 +39,9 @@ pub enum Unenforceable {
     Custom,
 }
 
-/// Whether a digest hides in a `custom` constraint, where it would bind nothing.
+/// Whether a digest or a revision hides in a `custom` constraint, where it would bind nothing.
 pub fn is_downgraded(constraints: &[Constraint]) -> bool {
-    constraints.iter().any(|each| matches!(each, Constraint::Custom(key, _) if key == OUTPUT_DIGEST_TAG))
+    constraints.iter().any(|each| matches!(each, Constraint::Custom(key, _) if key == OUTPUT_DIGEST_TAG || key == VERIFIED_RUN_TAG))
 }
 
 /// The digest, if any, that `constraints` demand of an output paid for on `rail`.
@@ -50,16 +56,19 @@ pub fn expected_digest(
     let digest = digests.next();
     let mut purchases = constraints.iter().filter_map(Constraint::purchase);
     let markers = purchases.clone().count() + constraints.iter().filter_map(Constraint::recovery).count();
+    let revisions = constraints.iter().filter_map(Constraint::verified_run).count();
+    let may_release = digest.is_some() || revisions > 0;
     let obstacles = [
         (is_downgraded(constraints), Unenforceable::Downgraded),
         (constraints.iter().any(|each| matches!(each, Constraint::Custom(..))), Unenforceable::Custom),
         (digests.next().is_some(), Unenforceable::SeveralDigests),
+        (revisions > 1, Unenforceable::SeveralRevisions),
         (markers > 1, Unenforceable::SeveralMarkers),
         (markers > 0 && digest.is_none(), Unenforceable::MarkerWithoutDigest),
         (purchases.any(|it| it.settlement != SettlementRail::LOCAL), Unenforceable::ForeignSettlement),
         (digest.is_some_and(|digest| digest == Digest::of_null()), Unenforceable::NullDigest),
-        (digest.is_some() && must_prepay, Unenforceable::MustPrepay),
-        (digest.is_some() && rail == Rail::PrepaidFinal, Unenforceable::FinalRail),
+        (may_release && must_prepay, Unenforceable::MustPrepay),
+        (may_release && rail == Rail::PrepaidFinal, Unenforceable::FinalRail),
     ];
     crate::first_that_applies(obstacles).map_or(Ok(digest), Err)
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod delivery;
+mod verified;
 
 pub use arguments::OneOf;
 pub use delivery::{
@@ -9,6 +10,7 @@ pub use delivery::{
 };
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
+pub use verified::{Score, ScoreError, VERIFIED_RUN_TAG, VerifiedRun};
 
 use crate::{
     Amount, Digest,
@@ -35,6 +37,8 @@ pub enum Constraint {
     RequireFindingPurchase(Box<PurchaseMarker>),
     /// The call is a free redelivery of a finding that was paid for.
     RequireFindingRecovery(Box<RecoveryMarker>),
+    /// A run on this problem revision must verify the output.
+    RequireVerifiedRun(VerifiedRun),
     ArgumentOneOf(OneOf),
     /// The most bytes that the arguments may have, as canonical JSON.
     MaxArgsSize(u32),
@@ -93,7 +97,8 @@ impl Constraint {
         match self {
             Self::OutputDigestSha256(_)
             | Self::RequireFindingPurchase(_)
-            | Self::RequireFindingRecovery(_) => true,
+            | Self::RequireFindingRecovery(_)
+            | Self::RequireVerifiedRun(_) => true,
             Self::ArgumentOneOf(_)
             | Self::MaxArgsSize(_)
             | Self::RequireApprovalAbove(_)
@@ -127,6 +132,10 @@ impl Constraint {
 
     pub fn purchase(&self) -> Option<&PurchaseMarker> {
         if let Self::RequireFindingPurchase(marker) = self { Some(marker) } else { None }
+    }
+
+    pub fn verified_run(&self) -> Option<&VerifiedRun> {
+        if let Self::RequireVerifiedRun(required) = self { Some(required) } else { None }
     }
 
     pub fn recovery(&self) -> Option<&RecoveryMarker> {

@@ -26,8 +26,9 @@ pub use finding::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, Amount, Currency, Digest, OperationId, Rail, RequestId, RunId, SellerId, State, Tenant,
-    ToolName, UserId,
+    AccountId, Amount, BountyId, Currency, Digest, OperationId, Rail, RequestId, RunId, SellerId, State,
+    SubmissionId, Tenant, ToolName, UserId,
+    constraint::VerifiedRun,
     json::Canonical,
     keys::{KeySet, PublicKey, Sign},
 };
@@ -154,6 +155,8 @@ pub struct Financial {
 pub struct Particulars {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approved_by: Option<UserId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bounty: Option<Bounty>,
     /// The ids of the grants that `capability_id` was delegated from, root first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delegated_from: Vec<Digest>,
@@ -177,6 +180,19 @@ pub struct Particulars {
     pub run_id: Option<RunId>,
     pub settlement: Settlement,
     pub state: State,
+    /// The revision that `run_id` had to satisfy, if the terms named one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verification: Option<VerifiedRun>,
+}
+
+/// What a bounty's receipt adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bounty {
+    pub bounty_id: BountyId,
+    /// The entry that was paid.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submission_id: Option<SubmissionId>,
 }
 
 /// What a refund's receipt adds.

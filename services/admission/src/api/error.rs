@@ -61,6 +61,8 @@ pub enum Error {
     SellerExists(SellerId),
     #[error("the payee `{0}` has no account; open it with `quittance account create`")]
     PayeeNotFound(AccountId),
+    #[error("the payer `{0}` has no account; open it with `quittance account create`")]
+    PayerNotFound(AccountId),
 
     #[error("there is no such operation")]
     OperationNotFound,
@@ -72,9 +74,13 @@ pub enum Error {
     OutputDeleted,
     #[error("the operation has no stored output that was denied")]
     NoDeniedOutput,
+    #[error("a bounty has no output; read its winning entry with `quittance submission artifact`")]
+    BountyHasNoOutput,
     #[error("the operation is not stuck, and will end by itself")]
     NotStuck,
-    #[error("it is too late to cancel: the seller has been called, or money is on its way")]
+    #[error(
+        "it is too late to cancel: the seller has been called, the bounty is open, or money is on its way"
+    )]
     TooLateToCancel,
 
     #[error("there is no such operation, or it never asked for an approval")]
@@ -176,6 +182,10 @@ impl From<Error> for Status {
                 problem(Code::FailedPrecondition, "PAYEE_NOT_FOUND").with("payee", payee)
             }
 
+            Error::PayerNotFound(payer) => {
+                problem(Code::FailedPrecondition, "PAYER_NOT_FOUND").with("payer", payer)
+            }
+            Error::BountyHasNoOutput => problem(Code::FailedPrecondition, "BOUNTY_HAS_NO_OUTPUT"),
             Error::OperationNotFound => problem(Code::NotFound, "OPERATION_NOT_FOUND"),
             Error::StillOpen => problem(Code::FailedPrecondition, "OPERATION_OPEN"),
             Error::OutputWithheld => problem(Code::FailedPrecondition, "OUTPUT_WITHHELD"),

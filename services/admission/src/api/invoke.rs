@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 
 use super::{Result, error::Error, grants, operations, present, steer::steer, terms};
 use crate::{
-    Admission,
+    Admission, Settings,
     dispatch::off_thread_if_large,
     domain::{Admit, Answer, Command, Event, Operation, PayloadKind, Request, Stage},
     driver::{Driven, Driver},
@@ -79,14 +79,29 @@ async fn submit(
     let deadline = operations::deadline(call.wait)?;
     let arguments = read_arguments(admission, std::mem::take(&mut call.arguments)).await?;
     let request = Arc::new(read_request(admission, &caller, tenant.clone(), &call, &arguments, stage).await?);
+    let outline = match request.verified_run() {
+        Some(required) => {
+            admission.peers.verification.outline(&tenant, required.problem_revision_id).await?.map(Box::new)
+        }
+        None => None,
+    };
     let ticket = enter(admission, &request, &arguments).await?;
     let is_done = |stored: &Stored| {
         stored.has_ended() || (matches!(stage, Stage::Preflight(_)) && stored.operation.awaits_nonce())
     };
 
     // In a task of its own, so that the call goes on when the caller hangs up.
-    let (lease, approval_timeout) = (admission.settings.lease, admission.settings.approval_timeout);
-    let admit = Admit { id: OperationId::generate(), request, arguments, stage, lease, approval_timeout };
+    let Settings { lease, approval_timeout, longest_hold, .. } = admission.settings;
+    let admit = Admit {
+        id: OperationId::generate(),
+        request,
+        arguments,
+        stage,
+        lease,
+        approval_timeout,
+        outline,
+        longest_hold,
+    };
     let (tell, admitted) = oneshot::channel();
     let driver = admission.drivers.spawn(admit_and_drive(admission.clone(), admit, ticket, caller, tell));
     if let Ok(Ok(Some(driven))) = tokio::time::timeout_at(deadline, driver).await

@@ -1,6 +1,7 @@
 //! Admission's RPCs. This file says who may call each; the others say what it does.
 
 mod approvals;
+mod bounties;
 mod error;
 mod findings;
 mod grants;
@@ -46,6 +47,7 @@ rpcs! {
     preflight(PreflightRequest) -> PreflightResponse, for Backend | Holder, by invoke::preflight;
     cancel_operation(CancelOperationRequest) -> CancelOperationResponse, for Backend | Holder | Operator, by operations::cancel;
     refund(RefundRequest) -> RefundResponse, for Backend | Operator, by refunds::refund;
+    open_bounty(OpenBountyRequest) -> OpenBountyResponse, for Backend, by bounties::open;
 
     issue_grant(IssueGrantRequest) -> IssueGrantResponse, for Backend, by grants::issue;
     get_grant(GetGrantRequest) -> GetGrantResponse, for Backend | Holder | Operator, by grants::get;

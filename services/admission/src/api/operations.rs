@@ -77,6 +77,7 @@ pub async fn list(
         request_id: optional("request_id", &request.request_id)?,
         state: checked::<OperationState, _>("state", request.state)?.known(),
         stuck: request.stuck,
+        run_revoked: request.run_revoked,
     };
     let page = Page::read(request.page_size, &request.page_token, &filter)?;
     let mut rows = admission.store.operations(&filter, &page).await?;
@@ -102,6 +103,9 @@ pub async fn output(
     request: GetOutputRequest,
 ) -> Result<GetOutputResponse> {
     let Stored { operation, .. } = find(admission, &caller, &request.operation_id).await?;
+    if operation.bounty().is_some() {
+        return Err(Error::BountyHasNoOutput);
+    }
     if !operation.is_allowed() {
         return Err(operation.ending().map_or(Error::StillOpen, |_| Error::OutputWithheld));
     }

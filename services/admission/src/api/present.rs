@@ -1,6 +1,6 @@
 //! Admission's records as the API shows them. No output passes through here.
 
-use quittance_formats::{Digest, OperationId, json::Canonical, receipt::Decision};
+use quittance_formats::{BountyId, Digest, OperationId, json::Canonical, receipt::Decision};
 use quittance_proto::{
     admission::v1::{self as pb, OperationState, transform::Edit},
     common::v1::Rail,
@@ -41,6 +41,13 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         funding_account: (&refund.funder).into(),
         refunded: operation.ending().map_or(0, |(_, money)| money.refunded().units()),
     });
+    let bounty = operation.bounty().map(|bounty| pb::BountyDetails {
+        bounty_id: BountyId::to_string(&operation.id.derive()),
+        problem_revision_id: bounty.offer.revision.to_string(),
+        deadline: Some(convert::timestamp(bounty.deadline)),
+        opened: bounty.is_announced,
+        submission_id: bounty.winner.as_ref().map(|winner| winner.submission.to_string()).unwrap_or_default(),
+    });
     pb::Operation {
         operation_id: operation.id.to_string(),
         request_id: (&request.request_id).into(),
@@ -62,6 +69,9 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         approval: operation.approval.as_ref().map(approval),
         expire_time: operation.waits_until().map(convert::timestamp),
         refund,
+        bounty,
+        pending_run_id: operation.pending_run().map(|run| run.to_string()).unwrap_or_default(),
+        run_revoked: operation.is_run_revoked,
     }
 }
 

@@ -6,16 +6,14 @@ use quittance_formats::{Amount, OperationId, receipt::Seal};
 use quittance_proto::admission::v1::{RefundRequest, RefundResponse};
 use quittance_runtime::{
     access::{Caller, Role},
-    batch::Lost,
     db::DbError,
     problem::{Problem, checked, optional, required},
 };
 
-use super::{Result, error::Error, operations, present};
+use super::{Result, error::Error, operations, present, steer::start};
 use crate::{
     Admission,
-    domain::{AdmitRefund, Answer, Command, Event, Refund},
-    driver::Driver,
+    domain::{AdmitRefund, Command, Refund},
     store::Stored,
 };
 
@@ -26,21 +24,7 @@ pub async fn refund(
 ) -> Result<RefundResponse> {
     let deadline = operations::deadline(request.wait)?;
     let admit = read(admission, &caller, &request).await?;
-    // If the caller hangs up during this commit, a reconciler finds the refund once its lease is over.
-    let operation = match admission.store.commit(Command::AdmitRefund(admit)).await? {
-        Answer::Admitted(operation) => {
-            let (shared, driven) = (admission.clone(), operation.clone());
-            admission.drivers.spawn(async move {
-                let _driving = shared.waiting.drive(driven.id);
-                Driver::resume(&shared, *driven).run(Event::Committed).await
-            });
-            operation
-        }
-        Answer::Replayed(first) => first,
-        Answer::Rejected(rejection) => return Err(rejection.into()),
-        _ => return Err(DbError::from(Lost).into()),
-    };
-    let stored = admission.store.operation(&operation.key()).await?.ok_or(Error::OperationNotFound)?;
+    let stored = start(admission, Command::AdmitRefund(admit)).await?;
     let stored = admission.waiting.wait(&admission.store, stored, deadline, Stored::has_ended).await?;
     Ok(RefundResponse { operation: Some(present::operation(stored)) })
 }

@@ -7,7 +7,7 @@ use quittance_formats::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{FindingRefusal, RefundRefusal};
+use super::{FindingRefusal, ProblemRefusal, RefundRefusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
@@ -19,6 +19,8 @@ pub enum Outcome {
     GivenUp,
     Refunded,
     NotRefunded(RefundRefusal),
+    /// A bounty found no winner.
+    Unclaimed,
 }
 
 /// Why the seller was never called.
@@ -38,6 +40,8 @@ pub enum Refusal {
     Arguments,
     #[error(transparent)]
     Finding(FindingRefusal),
+    #[error(transparent)]
+    Problem(ProblemRefusal),
     #[error("an approver rejected the call")]
     ApprovalRejected,
     #[error("nobody approved the call in time")]
@@ -88,6 +92,12 @@ pub enum Denial {
     DigestMismatch,
     #[error("{DIGEST_MISMATCH_URN}: the output is a stream, and a digest can be met only by a single value")]
     StreamUnderDigest,
+    #[error("the output did not satisfy the verifier")]
+    Refuted,
+    #[error("the output was verified, but its score falls short of the minimum")]
+    ScoreTooLow,
+    #[error("the output is a stream, and a verifier judges only a single value")]
+    StreamUnderVerifier,
     #[error("the output is not JSON with a canonical form: {0}")]
     NotJson(String),
     #[error("the output is larger than the limit of {0} bytes")]
@@ -108,6 +118,7 @@ impl Outcome {
         match self {
             Self::Allowed | Self::Refunded => Decision::Allow,
             Self::NotRefunded(refusal) => deny("refund", refusal.to_string()),
+            Self::Unclaimed => deny("bounty", "no entry had won by the deadline".into()),
             Self::Refused(refusal) => deny(refusal.guard(), refusal.to_string()),
             Self::Denied(denial) => deny(denial.guard(), denial.to_string()),
             Self::Failed(failure) if failure.is_known() => deny("seller", failure.to_string()),
@@ -123,6 +134,7 @@ impl Outcome {
             Self::Allowed => State::Completed,
             Self::Refunded => State::EconomicMutationApplied,
             Self::NotRefunded(_) => State::EconomicMutationNotApplied,
+            Self::Unclaimed => State::NotAcceptedAfterDispatchCommit,
             Self::Denied(_) => State::DeniedAfterDelivery,
             Self::Failed(failure) if failure.is_known() => State::NotAcceptedAfterDispatchCommit,
             _ if was_dispatched => State::OutcomeUnknownAfterDispatch,
@@ -139,6 +151,7 @@ impl Refusal {
             Self::CannotPrepay => "rail",
             Self::GrantExpired | Self::GrantRevoked => "grant",
             Self::Finding(_) => "finding",
+            Self::Problem(_) => "verification",
             Self::ApprovalRejected | Self::ApprovalExpired => "approval",
             Self::NonceExpired => "execution_nonce",
             Self::Cancelled => "cancelled",
@@ -161,6 +174,8 @@ impl Denial {
     fn guard(&self) -> &'static str {
         match self {
             Self::DigestMismatch | Self::StreamUnderDigest => "delivery_contract",
+            Self::Refuted | Self::StreamUnderVerifier => "verification",
+            Self::ScoreTooLow => "min_score",
             Self::NotJson(_) => "output_format",
             Self::TooLarge(_) => "output_size",
             Self::HoldExpired => "hold_expiry",

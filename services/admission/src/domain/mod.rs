@@ -1,8 +1,9 @@
-//! The rules of paid calls and their refunds. Nothing here waits, reads a clock or makes an id.
+//! The rules of paid calls, refunds and bounties. Nothing here waits, reads a clock or makes an id.
 //!
 //! [`Books::apply`] decides what a commit stores, and [`step`] decides what an operation does next.
 
 mod books;
+mod bounty;
 mod budget;
 mod ending;
 mod finding;
@@ -12,11 +13,13 @@ mod refund;
 mod request;
 mod seller;
 mod step;
+mod trial;
 
 pub use books::{
-    Admit, AdmitRefund, Advance, Answer, Books, Changes, Command, Needs, Payload, PayloadKind, Rejection,
-    Row, Stage,
+    Admit, AdmitBounty, AdmitRefund, Advance, Answer, Books, Changes, Command, Needs, Payload, PayloadKind,
+    Rejection, Row, Stage,
 };
+pub use bounty::{Award, BOUNTY_SELLER, Bounty, Offer};
 pub use budget::{Budget, Caps, GrantUse, Revocation};
 pub use ending::{Conclusion, Delivery, Denial, Failure, Form, Money, Outcome, Refusal};
 pub use finding::{FindingRefusal, Purchase, SignedListing};
@@ -24,7 +27,11 @@ pub use operation::{Approval, DisputeRead, Kind, Nonce, Operation, OperationKey,
 pub use refund::{Refund, RefundRefusal};
 pub use request::{Request, RequestKey, Terms};
 pub use seller::{Protocol, Seller, SellerKey, Transform};
-pub use step::{Effect, Event, IllegalEvent, Output, Policy, Reply, RunResult, Standing, Write, step};
+pub use step::{
+    Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing, Verdict,
+    Write, step,
+};
+pub use trial::{MAX_RETRIES, Outline, ProblemRefusal, Scale, Trial};
 
 /// The key of a record that is named by a hash: a budget, a listing or a purchase.
 pub type DigestKey = (quittance_formats::Tenant, quittance_formats::Digest);

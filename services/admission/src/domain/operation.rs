@@ -1,13 +1,15 @@
-//! The durable record of one paid call, or of one refund.
+//! The durable record of one paid call, refund or bounty.
 
 use std::sync::Arc;
 
 use quittance_formats::{
-    AccountId, Amount, Currency, Hex, OperationId, Rail, State, Tenant, Timestamp, UserId,
+    AccountId, Amount, Currency, Hex, OperationId, Rail, RunId, State, Tenant, Timestamp, UserId,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Conclusion, Delivery, DigestKey, Money, Outcome, Refund, Refusal, Request, Seller};
+use super::{
+    Bounty, Conclusion, Delivery, DigestKey, Money, Outcome, Refund, Refusal, Request, Seller, Trial,
+};
 
 pub type OperationKey = (Tenant, OperationId);
 
@@ -29,6 +31,10 @@ pub struct Operation {
     pub approval: Option<Approval>,
     /// Present if the call began with a preflight.
     pub nonce: Option<Nonce>,
+    /// Present if a problem's verifier judges the output.
+    pub trial: Option<Box<Trial>>,
+    /// Whether the run that decided it has been revoked since.
+    pub is_run_revoked: bool,
 }
 
 /// What an operation is for, with the facts that were frozen at its admission.
@@ -36,6 +42,7 @@ pub struct Operation {
 pub enum Kind {
     Call(Arc<Seller>),
     Refund(Arc<Refund>),
+    Bounty(Box<Bounty>),
 }
 
 /// What an operation is doing, with the facts that it needs to go on.
@@ -57,6 +64,12 @@ pub enum Phase {
     Checking(Delivery),
     Settling(Conclusion),
     Refunding,
+    /// A bounty has no winner yet.
+    Contested,
+    /// A bounty's last award is on its way to the ledger.
+    Awarding,
+    /// Verification has yet to hear what was paid for.
+    Reporting(Conclusion, Money),
     Signing(Conclusion, Money),
     Ended(Conclusion, Money),
 }
@@ -106,6 +119,8 @@ impl Operation {
             dispute_reads: Vec::new(),
             approval: None,
             nonce: None,
+            trial: None,
+            is_run_revoked: false,
         }
     }
 
@@ -139,10 +154,22 @@ impl Operation {
         if let Kind::Refund(refund) = &self.kind { Some(refund) } else { None }
     }
 
+    pub fn bounty(&self) -> Option<&Bounty> {
+        if let Kind::Bounty(bounty) = &self.kind { Some(bounty) } else { None }
+    }
+
+    /// The open run that it is waiting for.
+    pub fn pending_run(&self) -> Option<RunId> {
+        let trial =
+            self.trial.as_ref().filter(|it| it.is_queued && matches!(self.phase, Phase::Checking(_)))?;
+        Some(self.id.run(trial.retries))
+    }
+
     pub fn payee(&self) -> &AccountId {
         match &self.kind {
             Kind::Call(seller) => &seller.payee,
             Kind::Refund(refund) => &refund.payee,
+            Kind::Bounty(bounty) => bounty.payee(),
         }
     }
 
@@ -150,6 +177,7 @@ impl Operation {
         match &self.kind {
             Kind::Call(seller) => self.request.terms.currency.as_ref().unwrap_or(&seller.currency),
             Kind::Refund(refund) => &refund.currency,
+            Kind::Bounty(bounty) => &bounty.offer.currency,
         }
     }
 
@@ -163,6 +191,7 @@ impl Operation {
         let key = match &self.kind {
             Kind::Call(_) => self.request.recovery()?.purchase_key,
             Kind::Refund(refund) => refund.purchase?,
+            Kind::Bounty(_) => return None,
         };
         Some(self.request.key_for(key))
     }
@@ -188,7 +217,9 @@ impl Operation {
     /// How it ends, once that is decided.
     pub fn outcome(&self) -> Option<&Outcome> {
         match &self.phase {
-            Phase::Settling(it) | Phase::Signing(it, _) | Phase::Ended(it, _) => Some(&it.outcome),
+            Phase::Settling(it) | Phase::Reporting(it, _) | Phase::Signing(it, _) | Phase::Ended(it, _) => {
+                Some(&it.outcome)
+            }
             _ => None,
         }
     }

@@ -57,6 +57,10 @@ pub(super) fn draft(operation: &Operation, conclusion: &Conclusion, money: Money
             finding_recovery: comparison.and(request.recovery()).map(finding_recovery),
             quittance: Particulars {
                 approved_by: operation.approval.as_ref().filter(|it| it.is_granted).map(|it| it.user.clone()),
+                bounty: operation.bounty().map(|bounty| receipt::Bounty {
+                    bounty_id: operation.id.derive(),
+                    submission_id: bounty.winner.as_ref().map(|winner| winner.submission),
+                }),
                 delegated_from: request
                     .grant
                     .iter()
@@ -77,6 +81,7 @@ pub(super) fn draft(operation: &Operation, conclusion: &Conclusion, money: Money
                 run_id: conclusion.run,
                 settlement: settlement(&conclusion.outcome, money),
                 state: conclusion.outcome.terminal_state(operation.was_dispatched()),
+                verification: request.verified_run().copied(),
             },
         },
         policy_hash: Canonical::of(&Frozen { seller, terms: &request.terms }).digest(),
@@ -171,9 +176,16 @@ fn settlement(outcome: &Outcome, money: Money) -> Settlement {
         (Money::Prepaid(_), _) => Settlement::Prepaid,
         (Money::Refunded(_), _) => Settlement::Refunded,
         (Money::Expired, _) => Settlement::Expired,
-        (Money::Released, Outcome::Denied(Denial::DigestMismatch | Denial::StreamUnderDigest)) => {
-            Settlement::ContractualZeroCharge
-        }
+        (
+            Money::Released,
+            Outcome::Denied(
+                Denial::DigestMismatch
+                | Denial::StreamUnderDigest
+                | Denial::Refuted
+                | Denial::ScoreTooLow
+                | Denial::StreamUnderVerifier,
+            ),
+        ) => Settlement::ContractualZeroCharge,
         (Money::Released, _) => Settlement::Released,
     }
 }

@@ -2,7 +2,7 @@
 
 use quittance_formats::{
     AccountId, Amount, Currency, Digest, Rail, RequestId, SellerId, Tenant, Timestamp, ToolName, UserId,
-    constraint::{self, Constraint, Unenforceable},
+    constraint::{self, Constraint, Unenforceable, VerifiedRun},
     finding::{PurchaseMarker, RecoveryMarker},
     first_that_applies,
     grant::Grant,
@@ -79,6 +79,10 @@ impl Request {
 
     pub fn recovery(&self) -> Option<&RecoveryMarker> {
         self.terms.constraints.iter().find_map(Constraint::recovery)
+    }
+
+    pub fn verified_run(&self) -> Option<&VerifiedRun> {
+        self.terms.constraints.iter().find_map(Constraint::verified_run)
     }
 
     pub fn listing_id(&self) -> Option<Digest> {

@@ -4,11 +4,18 @@ mod payments;
 mod signer;
 mod verification;
 
+use std::time::Duration;
+
+use quittance_formats::Tenant;
 use quittance_proto::common::v1::ItemError;
-use quittance_runtime::client::Connection;
-use tonic::Status;
+use quittance_runtime::{access::TENANT_HEADER, client::Connection};
+use tonic::{Request, Response, Status};
+pub use verification::Revoked;
 
 use crate::domain::Event;
+
+/// For an RPC that is not batched.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Connections that carry admission's credential.
 pub struct Peers {
@@ -58,6 +65,30 @@ impl From<PeerError> for Event {
 struct Service(&'static str);
 
 impl Service {
+    /// Makes one RPC about a tenant's records.
+    async fn ask<Message, Answer, Rpc>(
+        self,
+        tenant: &Tenant,
+        message: Message,
+        rpc: impl FnOnce(Request<Message>) -> Rpc,
+    ) -> Result<Answer, PeerError>
+    where
+        Rpc: Future<Output = Result<Response<Answer>, Status>>,
+    {
+        let mut request = Request::new(message);
+        request.metadata_mut().insert(TENANT_HEADER, tenant.as_str().parse().map_err(|_| self.unreadable())?);
+        self.in_time(rpc(request)).await
+    }
+
+    async fn in_time<Answer>(
+        self,
+        rpc: impl Future<Output = Result<Response<Answer>, Status>>,
+    ) -> Result<Answer, PeerError> {
+        let answer = tokio::time::timeout(TIMEOUT, rpc).await;
+        let answer = answer.unwrap_or_else(|_| Err(Status::deadline_exceeded("no answer in time")));
+        answer.map(Response::into_inner).map_err(|status| self.unanswered(status))
+    }
+
     fn unanswered(self, status: Status) -> PeerError {
         PeerError::Unanswered { service: self.0, status }
     }

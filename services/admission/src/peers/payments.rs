@@ -13,17 +13,15 @@ use quittance_proto::{
     },
 };
 use quittance_runtime::{
-    access::TENANT_HEADER,
     batch::Batcher,
     client::{BatchedRpc, Calls, Connection, batched},
 };
-use tonic::{Code, Request, Status};
+use tonic::{Code, Status};
 
 use super::{PeerError, Service};
-use crate::domain::{self, Operation, RefundRefusal, Refusal, Standing};
+use crate::domain::{self, Event, Operation, Prize, RefundRefusal, Refusal, Standing};
 
 const PAYMENTS: Service = Service("payments");
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Client = PaymentsServiceClient<Connection>;
 
@@ -77,13 +75,43 @@ impl Payments {
         capture: Option<Amount>,
         trace: &str,
     ) -> Result<Standing, PeerError> {
+        let ending =
+            capture.map_or(Ending::Release(pb::Release {}), |amount| Ending::Capture(amount.units()));
+        self.end(operation, ending, trace).await
+    }
+
+    /// Does with a bounty's hold as `prize` says, unless it has ended, and finds out whom it paid.
+    pub async fn prize(&self, operation: &Operation, prize: &Prize, trace: &str) -> Result<Event, PeerError> {
+        let ending = match prize {
+            Prize::Pay(winner) => Some(Ending::Award(winner.into())),
+            Prize::Release => Some(Ending::Release(pb::Release {})),
+            Prize::Ask => None,
+        };
+        if let Some(ending) = ending {
+            match self.end(operation, ending, trace).await {
+                Err(PeerError::Refused { error, .. }) if error.reason == "UNPAYABLE" => {
+                    return Ok(Event::Unpayable);
+                }
+                Err(error) => return Err(error),
+                Ok(_) => {}
+            }
+        }
+        let message = pb::GetHoldRequest { hold_id: operation.id.to_string() };
+        let rpc = |it| async { self.client.clone().get_hold(it).await };
+        let hold = PAYMENTS.ask(&operation.request.tenant, message, rpc).await?.hold.unwrap_or_default();
+        let event = hold.standing.and_then(read).and_then(|standing| match standing {
+            Standing::Captured(_) => hold.payee.parse().ok().map(Event::Awarded),
+            standing => Some(Event::Settled(standing)),
+        });
+        event.ok_or(PAYMENTS.unreadable())
+    }
+
+    async fn end(&self, operation: &Operation, ending: Ending, trace: &str) -> Result<Standing, PeerError> {
         let item = SettleItem {
             tenant: (&operation.request.tenant).into(),
             traceparent: trace.into(),
             hold_id: operation.id.to_string(),
-            ending: Some(
-                capture.map_or(Ending::Release(pb::Release {}), |amount| Ending::Capture(amount.units())),
-            ),
+            ending: Some(ending),
         };
         match self.settlements.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
             Some(settle_result::Result::Settled(standing) | settle_result::Result::Conflict(standing)) => {
@@ -125,18 +153,16 @@ impl Payments {
         tenant: &Tenant,
         account: &AccountId,
     ) -> Result<Option<Currency>, PeerError> {
-        let mut request = Request::new(GetAccountRequest { account_id: account.into() });
-        request
-            .metadata_mut()
-            .insert(TENANT_HEADER, tenant.as_str().parse().map_err(|_| PAYMENTS.unreadable())?);
-        request.set_timeout(LOOKUP_TIMEOUT);
-        match self.client.clone().get_account(request).await {
-            Ok(response) => {
-                let account = response.into_inner().account.unwrap_or_default();
-                account.currency.parse().map(Some).map_err(|_| PAYMENTS.unreadable())
-            }
-            Err(status) if status.code() == Code::NotFound => Ok(None),
-            Err(status) => Err(PAYMENTS.unanswered(status)),
+        let message = GetAccountRequest { account_id: account.into() };
+        match PAYMENTS.ask(tenant, message, |it| async { self.client.clone().get_account(it).await }).await {
+            Err(PeerError::Unanswered { status, .. }) if status.code() == Code::NotFound => Ok(None),
+            answer => answer?
+                .account
+                .unwrap_or_default()
+                .currency
+                .parse()
+                .map(Some)
+                .map_err(|_| PAYMENTS.unreadable()),
         }
     }
 }

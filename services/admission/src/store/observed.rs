@@ -4,21 +4,22 @@ use quittance_formats::OperationId;
 use quittance_runtime::db::{DbError, Query};
 
 use super::Store;
-use crate::domain::OperationKey;
+use crate::domain::{BOUNTY_SELLER, OperationKey};
 
 /// The open operations that are in one state.
 pub struct Backlog {
     pub state: i64,
     pub open: i64,
     pub stuck: i64,
-    pub oldest: OperationId,
+    /// Bounties are meant to stay open, and are left out.
+    pub oldest: Option<OperationId>,
 }
 
 impl Store {
     pub async fn backlog(&self) -> Result<Vec<Backlog>, DbError> {
-        let query = "SELECT state, COUNT(*), COUNT(NULLIF(stuck, 0)), MIN(id) FROM operations
-            WHERE due_at >= 0 GROUP BY state";
-        let rows = self.database.fetch(query.into()).await?;
+        let query = "SELECT state, COUNT(*), COUNT(NULLIF(stuck, 0)), MIN(CASE WHEN seller <> ? THEN id END)
+            FROM operations WHERE due_at >= 0 GROUP BY state";
+        let rows = self.database.fetch(Query::new(query).bind(BOUNTY_SELLER)).await?;
         Ok(rows
             .into_iter()
             .map(|(state, open, stuck, oldest)| Backlog { state, open, stuck, oldest })

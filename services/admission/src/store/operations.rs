@@ -44,11 +44,21 @@ pub struct Filter {
     pub request_id: Option<RequestId>,
     pub state: Option<State>,
     pub stuck: bool,
+    pub run_revoked: bool,
 }
 
 impl Filter {
     pub fn all(tenant: Tenant) -> Self {
-        Self { tenant, user: None, payer: None, seller: None, request_id: None, state: None, stuck: false }
+        Self {
+            tenant,
+            user: None,
+            payer: None,
+            seller: None,
+            request_id: None,
+            state: None,
+            stuck: false,
+            run_revoked: false,
+        }
     }
 }
 
@@ -81,6 +91,10 @@ impl Store {
             .and("seller = ?", filter.seller.as_ref())
             .and("request_id = ?", filter.request_id.as_ref())
             .and("state = ?", filter.state.map(|state| i64::from(state.number())))
+            .and(
+                "id IN (SELECT operation_id FROM revoked_runs WHERE revoked_runs.tenant = ?)",
+                filter.run_revoked.then_some(&filter.tenant),
+            )
             .and("id < ?", page.after)
             .then(if filter.stuck { "AND stuck = 1" } else { "" });
         self.listed(query.then(order).then("LIMIT ?").bind(page.limit())).await

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use quittance_formats::Tenant;
 use quittance_runtime::{
     db::{Body, Columns, DbError, Record, Table, Transaction},
     working_set::Keyed,
@@ -20,6 +21,8 @@ const OPERATIONS: Table = Table {
     mutable: &["version", "state", "stuck", "due_at", "ended_at", "body"],
 };
 const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["tenant", "request_id", "payer"]);
+const REVOKED_RUNS: Table =
+    Table { name: "revoked_runs", key: &["tenant", "operation_id"], fixed: &[], mutable: &["version"] };
 const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed: &["receipt"], mutable: &[] };
 
 impl Record for Budget {
@@ -42,7 +45,7 @@ impl writer::Store for Commits {
                 Write::Progress { output: Some(output), .. } => output.size(),
                 _ => 0,
             },
-            Command::AdmitRefund(_) | Command::Revoke { .. } => 0,
+            Command::AdmitRefund(_) | Command::AdmitBounty(_) | Command::Revoke { .. } => 0,
         }
     }
 
@@ -83,6 +86,9 @@ async fn load(transaction: &mut Transaction, needs: Needs) -> Result<Books, DbEr
         books.paused.extend(is_paused.then(|| seller.tenant.clone()));
         books.sellers.insert(seller.key(), Arc::new(seller));
     }
+    let brakes = needs.brakes.into_iter().map(|tenant| (tenant,)).collect();
+    let paused = transaction.look_up(("brakes", &["tenant"]), "tenant", brakes).await?;
+    books.paused.extend(paused.into_iter().map(|(tenant,): (Tenant,)| tenant));
     let listings = transaction.look_up(SignedListing::TABLE.by_key(), "body", needs.listings).await?;
     books.listings = listings.into_iter().map(|(Body(listing),)| listing).collect();
     Ok(books)
@@ -93,6 +99,9 @@ async fn save(transaction: &mut Transaction, books: &Books) -> Result<(), DbErro
     transaction.save(&books.budgets).await?;
     transaction.save(&books.purchases).await?;
     transaction.upsert(&OPERATIONS, changes.operations.values().map(operation_columns).collect()).await?;
+    let flagged = changes.operations.values().map(|row| &row.operation).filter(|it| it.is_run_revoked);
+    let flagged = flagged.map(|it| (&it.request.tenant, it.id, it.version)).collect();
+    transaction.upsert(&REVOKED_RUNS, flagged).await?;
     transaction.insert(&PAYLOADS, changes.payloads.iter().map(payload_columns).collect()).await?;
     transaction.insert(&RECEIPTS, changes.receipts.clone()).await
 }

@@ -41,6 +41,8 @@ impl From<Error> for Problem {
                 problem(Code::AlreadyExists, "REQUEST_ID_REUSED").with("field", field)
             }
             Error::ChangedHold { field } => problem(Code::AlreadyExists, "HOLD_CHANGED").with("field", field),
+            Error::NotAPrize => problem(Code::FailedPrecondition, "NOT_A_PRIZE"),
+            Error::Unpayable(id) => problem(Code::FailedPrecondition, "UNPAYABLE").with("account_id", id),
             Error::ChangedRefund => problem(Code::AlreadyExists, "REFUND_CHANGED"),
             Error::RefundOfOpenHold => problem(Code::FailedPrecondition, "HOLD_OPEN"),
             Error::CaptureTooLarge { held } => {

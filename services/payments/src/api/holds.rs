@@ -130,9 +130,12 @@ fn read_hold(item: &pb::HoldItem) -> Result<Command, Problem> {
 
 fn read_settlement(item: &pb::SettleItem) -> Result<Command, Problem> {
     let key = read_key(&item.tenant, &item.hold_id)?;
-    let ending = match item.ending.ok_or_else(|| Problem::missing("ending"))? {
+    let ending = match item.ending.clone().ok_or_else(|| Problem::missing("ending"))? {
         settle_item::Ending::Capture(amount) => Ending::Capture(checked("capture", amount)?),
         settle_item::Ending::Release(_) => Ending::Release,
+        settle_item::Ending::Award(winner) => {
+            return Ok(Command::Award { key, winner: required("award", &winner)? });
+        }
     };
     Ok(Command::Settle { key, ending })
 }

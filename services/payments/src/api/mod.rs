@@ -70,7 +70,7 @@ impl PaymentsService for Api {
     }
 
     async fn get_hold(&self, request: Request<pb::GetHoldRequest>) -> Reply<pb::GetHoldResponse> {
-        let tenant = Caller::of(&request, READERS)?.tenant()?;
+        let tenant = Caller::of(&request, &[Role::Backend, Role::Operator, Role::Admission])?.tenant()?;
         let hold = self.find_hold(tenant, &request.get_ref().hold_id).await?;
         Ok(pb::GetHoldResponse { hold: Some(hold.into()) }.into())
     }

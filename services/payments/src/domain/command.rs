@@ -27,6 +27,11 @@ pub enum Command {
         key: HoldKey,
         ending: Ending,
     },
+    /// Captures the whole of a hold that its payer placed for itself, for a payee who is known only now.
+    Award {
+        key: HoldKey,
+        winner: AccountId,
+    },
     Refund {
         key: HoldKey,
         order: RefundOrder,
@@ -56,6 +61,7 @@ impl Command {
         match self {
             Self::Hold { key, .. }
             | Self::Settle { key, .. }
+            | Self::Award { key, .. }
             | Self::Refund { key, .. }
             | Self::Expire(key) => Some(key),
             Self::CreateAccount { .. } | Self::Transfer(_) => None,
@@ -76,9 +82,13 @@ impl Command {
         };
         let stored = self.hold_key().and_then(|key| holds.get(key));
         let pair = match (self, stored) {
-            (Self::Refund { key, order }, stored) => {
+            (
+                Self::Refund { key, order: RefundOrder { funder: other, .. } }
+                | Self::Award { key, winner: other },
+                stored,
+            ) => {
                 let payer = stored.and_then(|hold| hold.terms.as_ref()).map(|terms| &terms.payer);
-                Some([&order.funder, payer.unwrap_or(&order.funder)].map(|id| (key.0.clone(), id.clone())))
+                Some([other, payer.unwrap_or(other)].map(|id| (key.0.clone(), id.clone())))
             }
             (_, Some(hold)) => {
                 hold.terms.as_ref().filter(|_| hold.state.is_open()).map(|terms| parties(&hold.tenant, terms))

@@ -26,6 +26,10 @@ pub enum Error {
     ChangedRefund,
     #[error("the hold is still open, so there is nothing to refund yet")]
     RefundOfOpenHold,
+    #[error("the hold already has a payee other than its payer, so it cannot be awarded")]
+    NotAPrize,
+    #[error("`{0}` has no account in the prize's currency")]
+    Unpayable(AccountId),
     #[error("the capture is more than the {held} held")]
     CaptureTooLarge { held: Amount },
     #[error("the account `{0}` holds less than its open holds; run `quittance audit`")]

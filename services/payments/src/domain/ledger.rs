@@ -45,6 +45,16 @@ impl Ledger {
                 let is_as_asked = standing.state == HoldState::from(*ending);
                 Ok(if is_as_asked { Outcome::Standing(standing) } else { Outcome::Conflict(standing) })
             }
+            Command::Award { key, winner } => {
+                self.award(key, winner, now)?;
+                let hold = self.hold(key)?;
+                let is_as_asked = hold
+                    .terms
+                    .as_ref()
+                    .is_some_and(|it| it.payee == *winner && hold.state == HoldState::Captured(it.amount));
+                let standing = hold.standing(now);
+                Ok(if is_as_asked { Outcome::Standing(standing) } else { Outcome::Conflict(standing) })
+            }
             Command::Refund { key, order } => self.refund(key, order, now).map(Outcome::Refund),
             Command::Expire(key) => Ok(Outcome::Standing(self.hold(key)?.standing(now))),
         }
@@ -143,6 +153,18 @@ impl Ledger {
             }
             (Some(hold), _) => self.end(hold.clone(), ending.into(), now),
         }
+    }
+
+    fn award(&mut self, key: &HoldKey, winner: &AccountId, now: Timestamp) -> Result<(), Error> {
+        let hold = self.hold(key)?;
+        let Some(terms) = hold.terms.as_ref().filter(|_| hold.state.is_open()) else { return Ok(()) };
+        if terms.payee != terms.payer {
+            return Err(Error::NotAPrize);
+        }
+        self.user_account(&key.0, winner, &terms.currency).map_err(|_| Error::Unpayable(winner.clone()))?;
+        let (won, paid) =
+            (Terms { payee: winner.clone(), ..terms.clone() }, HoldState::Captured(terms.amount));
+        self.end(Hold { terms: Some(won), ..hold.clone() }, paid, now)
     }
 
     fn refund(

@@ -44,7 +44,7 @@ impl Schema {
             jsonschema::draft202012::options().offline().with_pattern_options(PatternOptions::regex());
         let validator = options.with_keyword(TOLL, |_, _, _| Ok(Box::new(Toll))).build(&schema);
         Ok(Self {
-            validator: validator.map_err(|error| error.to_string())?,
+            validator: validator.map_err(|error| format!("at `#{}`, {error}", error.instance_path()))?,
             size: text.len() as u64,
             has_alternatives: text.contains(r#""anyOf""#) || text.contains(r#""oneOf""#),
         })

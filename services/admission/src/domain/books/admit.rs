@@ -2,8 +2,8 @@
 
 use quittance_formats::{State, Timestamp, constraint::Unenforceable};
 
-use super::{Admit, AdmitRefund, Answer, Books, PayloadKind, Rejection, Stage};
-use crate::domain::{Kind, Money, Nonce, Operation, Outcome, Phase, Refusal, Request, Seller};
+use super::{Admit, AdmitBounty, AdmitRefund, Answer, Books, PayloadKind, Rejection, Stage};
+use crate::domain::{Bounty, Kind, Money, Nonce, Operation, Outcome, Phase, Refusal, Request, Seller, Trial};
 
 impl Books {
     pub(super) fn admit(&mut self, admit: &Admit, now: Timestamp) -> Result<Answer, Rejection> {
@@ -13,7 +13,7 @@ impl Books {
                 Kind::Call(seller) => request
                     .changed_field(&first.request, &seller.currency)
                     .or_else(|| (!stage.continues(first.nonce)).then_some("execution_nonce")),
-                Kind::Refund(_) => Some("kind"),
+                _ => Some("kind"),
             });
         }
         let nonce = match *stage {
@@ -40,7 +40,7 @@ impl Books {
     fn authorize(
         &mut self,
         operation: &mut Operation,
-        Admit { request, arguments, approval_timeout, .. }: &Admit,
+        Admit { request, arguments, approval_timeout, outline, longest_hold, .. }: &Admit,
         seller: &Seller,
         now: Timestamp,
     ) -> Result<(), Refusal> {
@@ -50,6 +50,11 @@ impl Books {
         }
         request.check(seller, arguments, now)?;
         self.check_marker(request, arguments, seller).map_err(Refusal::Finding)?;
+        if let Some(required) = request.verified_run() {
+            let room = longest_hold.saturating_sub(seller.timeout);
+            let trial = Trial::plan(required, outline.as_deref().copied(), room, now);
+            operation.trial = Some(trial.map_err(Refusal::Problem)?.into());
+        }
         let reservation = reservation?;
 
         if request.needs_approval() {
@@ -69,7 +74,7 @@ impl Books {
         if let Some(first) = self.by_request.get(&request.key()) {
             return replay(first, request, |first| match &first.kind {
                 Kind::Refund(first) => refund.changed_field(first),
-                Kind::Call(_) => Some("kind"),
+                _ => Some("kind"),
             });
         }
         let mut operation = Operation::prepare(*id, request.clone(), Kind::Refund(refund.clone()), now);
@@ -82,6 +87,26 @@ impl Books {
             Err(refusal) => Phase::Signing(Outcome::NotRefunded(refusal).into(), Money::Untouched),
         };
         Ok(self.store_new(operation, now + *lease))
+    }
+
+    pub(super) fn admit_bounty(&mut self, admit: &AdmitBounty, now: Timestamp) -> Result<Answer, Rejection> {
+        let AdmitBounty { id, request, offer, outline, policy } = admit;
+        if let Some(first) = self.by_request.get(&request.key()) {
+            return replay(first, request, |first| {
+                first.bounty().map_or(Some("kind"), |first| offer.changed_field(&first.offer))
+            });
+        }
+        if self.paused.contains(&request.tenant) {
+            return Err(Rejection::Paused);
+        }
+        let bounty = Bounty::new(offer.clone(), *outline, policy.hold_margin, now);
+        let checked = bounty.check(*outline, policy.longest_hold);
+        let mut operation = Operation::prepare(*id, request.clone(), Kind::Bounty(bounty.into()), now);
+        match checked {
+            Ok(()) => operation.enter(&[State::BrokerAttemptRegistered, State::BudgetAuthorized], now),
+            Err(refusal) => operation.refuse(Refusal::Problem(refusal)),
+        }
+        Ok(self.store_new(operation, now + policy.lease))
     }
 
     fn store_new(&mut self, operation: Operation, due_at: Timestamp) -> Answer {

@@ -2,16 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quittance_formats::{Hex, OperationId, SellerId, UserId, json::Canonical};
+use quittance_formats::{Hex, OperationId, SellerId, Tenant, UserId, json::Canonical};
 
 use crate::domain::{
-    Budget, DigestKey, Operation, OperationKey, Refund, Request, RequestKey, SellerKey, Write,
+    Budget, DigestKey, Offer, Operation, OperationKey, Outline, Policy, Refund, Request, RequestKey,
+    SellerKey, Write,
 };
 
 #[derive(Clone, Debug)]
 pub enum Command {
     Admit(Admit),
     AdmitRefund(AdmitRefund),
+    AdmitBounty(Box<AdmitBounty>),
     Advance(Box<Advance>),
     Revoke { grant: DigestKey, by: UserId },
 }
@@ -24,6 +26,9 @@ pub struct Admit {
     pub stage: Stage,
     pub lease: Duration,
     pub approval_timeout: Duration,
+    /// Of the revision that the terms name, if they name one that exists.
+    pub outline: Option<Box<Outline>>,
+    pub longest_hold: Duration,
 }
 
 /// Whether a call is authorized and made in one request, or in two.
@@ -42,6 +47,16 @@ pub struct AdmitRefund {
     pub request: Arc<Request>,
     pub refund: Arc<Refund>,
     pub lease: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct AdmitBounty {
+    pub id: OperationId,
+    pub request: Arc<Request>,
+    pub offer: Offer,
+    /// Absent if the revision does not exist.
+    pub outline: Option<Outline>,
+    pub policy: Policy,
 }
 
 /// Stores the next version of an operation.
@@ -76,7 +91,7 @@ pub enum Rejection {
     IllegalTransition,
 }
 
-/// The keys of the records that a batch reads. A call under plain inline terms needs none of the last three.
+/// The keys of the records that a batch reads. A call under plain inline terms needs none of the last four.
 #[derive(Default)]
 pub struct Needs {
     pub operations: Vec<OperationKey>,
@@ -85,6 +100,8 @@ pub struct Needs {
     pub budgets: Vec<DigestKey>,
     pub listings: Vec<DigestKey>,
     pub purchases: Vec<DigestKey>,
+    /// A seller comes with its tenant's brake. A bounty has none, and asks here.
+    pub brakes: Vec<Tenant>,
 }
 
 impl Needs {
@@ -106,6 +123,10 @@ impl Needs {
             Command::AdmitRefund(AdmitRefund { request, refund, .. }) => {
                 self.requests.push(request.key());
                 self.purchases.extend(refund.purchase.map(|key| request.key_for(key)));
+            }
+            Command::AdmitBounty(admit) => {
+                self.requests.push(admit.request.key());
+                self.brakes.push(admit.request.tenant.clone());
             }
             Command::Advance(advance) => {
                 let Advance { operation, write } = &**advance;

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-pub use command::{Admit, AdmitRefund, Advance, Answer, Command, Needs, Rejection, Stage};
+pub use command::{Admit, AdmitBounty, AdmitRefund, Advance, Answer, Command, Needs, Rejection, Stage};
 use quittance_formats::{OperationId, State, Tenant, Timestamp, json::Canonical};
 use quittance_runtime::working_set::WorkingSet;
 
@@ -62,6 +62,7 @@ impl Books {
         match command {
             Command::Admit(admit) => self.admit(admit, now).unwrap_or_else(Answer::Rejected),
             Command::AdmitRefund(admit) => self.admit_refund(admit, now).unwrap_or_else(Answer::Rejected),
+            Command::AdmitBounty(admit) => self.admit_bounty(admit, now).unwrap_or_else(Answer::Rejected),
             Command::Advance(advance) => self.advance(advance, now),
             Command::Revoke { grant, by } => self.revoke(grant, by, now),
         }

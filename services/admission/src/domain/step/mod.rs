@@ -4,13 +4,18 @@
 //! only on facts that are already durable: a stored output with its run, or a stored conclusion.
 //! A stale driver then repeats a request that was already decided, and nothing else.
 
+mod contest;
+mod trial;
 mod vocabulary;
 mod waits;
 
 use std::time::Duration;
 
 use quittance_formats::{Amount, Digest, Rail, RunId, State, Timestamp, json::Canonical};
-pub use vocabulary::{Effect, Event, IllegalEvent, Output, Policy, Reply, RunResult, Standing, Write};
+pub use vocabulary::{
+    Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing, Verdict,
+    Write,
+};
 
 use super::{
     Conclusion, Delivery, Denial, Failure, Form, Money, Operation, Outcome, Phase, RefundRefusal, Refusal,
@@ -37,6 +42,10 @@ pub fn step(
             step.operation.dispute_reads.push(read);
             step.commit(Write::Note)
         }
+        (Phase::Ended(conclusion, _), Event::Revoked(run)) if conclusion.run == Some(run) => {
+            step.operation.is_run_revoked = true;
+            step.commit(Write::Note)
+        }
         (Phase::Ended(..), _) => return Err(illegal),
 
         (_, Event::Committed)
@@ -44,6 +53,7 @@ pub fn step(
             step.proceed().ok_or(illegal)?
         }
         (Phase::Calling { recall_by, .. }, Event::Resumed) => step.resume_call(recall_by),
+        (Phase::Awarding, Event::Resumed) => step.reopen_contest(),
         (_, Event::Resumed) => step.commit_progress(None),
 
         (Phase::AwaitingApproval { until }, Event::Decided(approval)) => step.on_decision(approval, until),
@@ -52,12 +62,21 @@ pub fn step(
 
         (Phase::Holding, Event::Held(standing)) => step.on_hold(standing),
         (Phase::Calling { .. }, Event::Replied(reply)) => step.on_reply(reply),
-        (Phase::Checking(delivery), Event::Checked { run, result, observed }) => {
-            step.on_verdict(delivery, run, result, observed)
-        }
+        (Phase::Checking(delivery), Event::Checked(verdict)) => step.on_verdict(delivery, verdict),
+        (Phase::Checking(_), Event::Pending) => step.on_pending(),
         (Phase::Settling(conclusion), Event::Settled(standing)) => step.on_settlement(conclusion, standing),
         (Phase::Refunding, Event::Refunded(result)) => step.on_refund(result),
+        (Phase::Reporting(conclusion, money), Event::Reported) => step.sign(conclusion, money),
         (Phase::Signing(conclusion, money), Event::Signed(receipt)) => step.end(conclusion, money, receipt),
+
+        (Phase::Contested, Event::Ruled(ruling)) => step.on_ruling(ruling).ok_or(illegal)?,
+        (Phase::Awarding, Event::Unpayable) => step.on_unpayable().ok_or(illegal)?,
+        (Phase::Contested | Phase::Awarding | Phase::Settling(_), Event::Awarded(payee)) => {
+            step.on_awarded(&payee).ok_or(illegal)?
+        }
+        (Phase::Contested | Phase::Awarding, Event::Settled(standing)) => {
+            step.on_unawarded(standing).ok_or(illegal)?
+        }
 
         (_, Event::Faltered(cause)) => step.park(cause, false),
         (_, Event::Contradicted(cause)) => step.park(cause, true),
@@ -76,7 +95,7 @@ impl Step<'_> {
     /// Does what the phase just stored calls for.
     fn proceed(&mut self) -> Option<Effect> {
         let wait = self.operation.nonce.map_or(Duration::ZERO, |_| self.policy.nonce_lifetime);
-        let lifetime = wait + self.timeout() + self.policy.hold_margin;
+        let lifetime = wait + self.timeout() + self.patience() + self.policy.hold_margin;
         Some(match self.operation.phase.clone() {
             Phase::AwaitingApproval { until } => self.wait(until, Refusal::ApprovalExpired),
             Phase::AwaitingNonce { until } => self.wait(until, Refusal::NonceExpired),
@@ -90,16 +109,19 @@ impl Step<'_> {
             Phase::Calling { .. } => {
                 Effect::Call { seller: self.operation.seller()?.clone(), deadline: self.now + self.timeout() }
             }
-            Phase::Checking(_) => Effect::Check { expected: self.operation.request.expected_digest()? },
+            Phase::Checking(delivery) => self.check(&delivery)?,
             Phase::Settling(conclusion) => self.settle(conclusion),
             Phase::Refunding => Effect::Refund(self.operation.refund()?.clone()),
+            Phase::Contested => Effect::Judge(self.operation.bounty()?.clone().into()),
+            Phase::Awarding => self.award()?,
+            Phase::Reporting(conclusion, money) => self.conclude(conclusion, money),
             Phase::Signing(conclusion, money) => self.sign(conclusion, money),
             Phase::Ended(..) => return None,
         })
     }
 
     fn on_hold(&mut self, standing: Standing) -> Effect {
-        let needed = self.timeout() + self.policy.hold_margin / 2;
+        let needed = self.timeout() + self.patience() + self.policy.hold_margin / 2;
         let refused = |refusal| Conclusion::from(Outcome::Refused(refusal));
         match standing {
             Standing::Open { .. } if self.operation.request.has_expired(self.now) => {
@@ -107,6 +129,7 @@ impl Step<'_> {
             }
             Standing::Open { remaining } => match remaining.checked_sub(needed) {
                 Some(_) if self.is_preflight() => self.await_nonce(),
+                Some(_) if self.operation.bounty().is_some() => self.open_contest(),
                 Some(spare) => self.dispatch(spare),
                 None => self.abort(Outcome::Refused(Refusal::HoldLapsed)),
             },
@@ -149,7 +172,7 @@ impl Step<'_> {
     }
 
     fn on_reply(&mut self, reply: Reply) -> Effect {
-        let (price, is_constrained) = (self.price(), self.operation.request.expected_digest().is_some());
+        let (price, has_digest) = (self.price(), self.operation.request.expected_digest().is_some());
         let (phase, output) = match reply {
             Reply::Failed(failure) => return self.abort(Outcome::Failed(failure)),
             Reply::Unusable(denial) => {
@@ -161,13 +184,11 @@ impl Step<'_> {
                 let form = if is_stream { Form::Stream } else { Form::Value };
                 let delivery =
                     Delivery { form, digest, size: content.size(), cost: cost.unwrap_or(price).min(price) };
-                let phase = match (is_constrained, is_stream) {
-                    (false, _) => Phase::Settling(self.judge(Outcome::Allowed, delivery, None)),
-                    (true, true) => Phase::Settling(self.judge(
-                        Outcome::Denied(Denial::StreamUnderDigest),
-                        delivery,
-                        None,
-                    )),
+                let settled = |outcome| Phase::Settling(self.judge(outcome, delivery, None));
+                let phase = match (has_digest || self.operation.trial.is_some(), is_stream) {
+                    (false, _) => settled(Outcome::Allowed),
+                    (true, true) if has_digest => settled(Outcome::Denied(Denial::StreamUnderDigest)),
+                    (true, true) => settled(Outcome::Denied(Denial::StreamUnderVerifier)),
                     (true, false) => Phase::Checking(delivery),
                 };
                 (phase, Some(content))
@@ -179,19 +200,26 @@ impl Step<'_> {
     }
 
     /// Needs no commit: the run is durable, and verification repeats it to anyone who asks again.
-    fn on_verdict(&mut self, delivery: Delivery, run: RunId, result: RunResult, observed: Digest) -> Effect {
-        let outcome = match (result, self.passes_own_check(&delivery)) {
-            (RunResult::Inconclusive, _) => Outcome::Denied(Denial::RunInconclusive),
-            (RunResult::Error, _) => Outcome::Denied(Denial::RunError),
-            (RunResult::Verified, true) if observed == delivery.digest => Outcome::Allowed,
-            (RunResult::Refuted, false) if observed == delivery.digest => {
-                Outcome::Denied(Denial::DigestMismatch)
-            }
-            _ => Outcome::Denied(Denial::HashesDisagree),
+    fn on_verdict(&mut self, delivery: Delivery, verdict: Verdict) -> Effect {
+        let outcome = match self.trial_of(&delivery) {
+            Some(trial) => self.outcome_of_trial(trial, &delivery, &verdict),
+            None => Some(self.outcome_of_comparison(&delivery, &verdict)),
         };
-        let conclusion = self.judge(outcome, delivery, Some(run));
+        let Some(outcome) = outcome else { return self.retry_trial() };
+        let conclusion = self.judge(outcome, delivery, Some(verdict.run));
         self.advance(Phase::Settling(conclusion.clone()));
         self.settle(conclusion)
+    }
+
+    fn outcome_of_comparison(&self, delivery: &Delivery, verdict: &Verdict) -> Outcome {
+        let is_same_output = verdict.observed == delivery.digest;
+        match (verdict.result, self.passes_own_check(delivery)) {
+            (RunResult::Inconclusive, _) => Outcome::Denied(Denial::RunInconclusive),
+            (RunResult::Error, _) => Outcome::Denied(Denial::RunError),
+            (RunResult::Verified, true) if is_same_output => Outcome::Allowed,
+            (RunResult::Refuted, false) if is_same_output => Outcome::Denied(Denial::DigestMismatch),
+            _ => Outcome::Denied(Denial::HashesDisagree),
+        }
     }
 
     fn judge(&self, outcome: Outcome, delivery: Delivery, run: Option<RunId>) -> Conclusion {
@@ -207,7 +235,8 @@ impl Step<'_> {
 
     fn settle(&mut self, conclusion: Conclusion) -> Effect {
         match (&conclusion.outcome, conclusion.delivery) {
-            _ if self.price().is_zero() => self.sign(conclusion, Money::Untouched),
+            _ if self.operation.bounty().is_some() => Effect::Prize(Prize::Release),
+            _ if self.price().is_zero() => self.conclude(conclusion, Money::Untouched),
             _ if self.is_prepaid() && self.operation.was_dispatched() => {
                 self.sign(conclusion, Money::Prepaid(self.price()))
             }
@@ -236,12 +265,15 @@ impl Step<'_> {
             (_, Standing::Expired) => Money::Expired,
             (_, Standing::Refused(_)) => Money::Untouched,
         };
-        self.sign(conclusion, money)
+        self.conclude(conclusion, money)
     }
 
     /// A capture got in before the operator gave up. The output that it paid for is the buyer's.
     fn honour_capture(&self, conclusion: Conclusion) -> Conclusion {
-        let run = self.operation.request.expected_digest().map(|_| self.operation.id.derive());
+        let retries = self.operation.trial.as_ref().map(|trial| trial.retries);
+        let run = retries
+            .or(self.operation.request.expected_digest().map(|_| 0))
+            .map(|it| self.operation.id.run(it));
         match conclusion.delivery {
             Some(delivery) if self.passes_own_check(&delivery) => self.judge(Outcome::Allowed, delivery, run),
             _ => conclusion,
@@ -280,7 +312,10 @@ impl Step<'_> {
             Phase::AwaitingApproval { .. }
             | Phase::Holding
             | Phase::AwaitingNonce { .. }
-            | Phase::Calling { .. } => self.advance(Phase::Settling(given_up)),
+            | Phase::Calling { .. }
+            | Phase::Contested
+            | Phase::Awarding => self.advance(Phase::Settling(given_up)),
+            Phase::Reporting(conclusion, money) => self.advance(Phase::Signing(conclusion, money)),
             Phase::Checking(delivery) => {
                 self.advance(Phase::Settling(Conclusion { delivery: Some(delivery), ..given_up }));
             }
@@ -335,6 +370,12 @@ impl Step<'_> {
 
     fn timeout(&self) -> Duration {
         self.operation.seller().map_or(Duration::ZERO, |seller| seller.timeout)
+    }
+
+    /// How long the hold may have to wait for a verifier or a winner.
+    fn patience(&self) -> Duration {
+        let of_trial = self.operation.trial.as_ref().map(|trial| trial.patience);
+        of_trial.or(self.operation.bounty().map(|bounty| bounty.patience)).unwrap_or_default()
     }
 
     fn price(&self) -> Amount {

@@ -2,9 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use quittance_formats::{Amount, Digest, RunId, State, Timestamp, json::Canonical, receipt::Receipt};
+use quittance_formats::{
+    AccountId, Amount, Digest, RevisionId, RunId, State, Timestamp, constraint::Score, json::Canonical,
+    receipt::Receipt,
+};
 
-use crate::domain::{Approval, Denial, DisputeRead, Failure, Refund, RefundRefusal, Refusal, Seller};
+use crate::domain::{
+    Approval, Award, Bounty, Denial, DisputeRead, Failure, Refund, RefundRefusal, Refusal, Seller,
+};
 
 /// An operator's settings, as far as the rules depend on them.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +20,8 @@ pub struct Policy {
     pub hold_margin: Duration,
     /// How long after its preflight a call can be made.
     pub nonce_lifetime: Duration,
+    /// The longest that money may wait for a verifier or a winner.
+    pub longest_hold: Duration,
     pub stuck_after_failures: u32,
 }
 
@@ -34,10 +41,35 @@ pub enum Effect {
     Check {
         expected: Digest,
     },
+    /// Have a problem's verifier judge the output, which it has already if the run `is_queued`.
+    Verify {
+        revision: RevisionId,
+        retries: u8,
+        is_queued: bool,
+    },
+    /// Ask who has won.
+    Judge(Box<Bounty>),
+    Prize(Prize),
+    Report(Report),
     Capture(Amount),
     Release,
     Refund(Arc<Refund>),
     Sign(Box<Receipt>),
+}
+
+/// What to ask of a bounty's hold. The answer is `Awarded` if the ledger has paid anyone, now or before.
+#[derive(Clone, Debug)]
+pub enum Prize {
+    Pay(AccountId),
+    Release,
+    Ask,
+}
+
+/// What verification must hear before it shows a buyer the work.
+#[derive(Clone, Debug)]
+pub enum Report {
+    Paid,
+    Closed(Box<Bounty>),
 }
 
 /// What is stored with an operation. After `Park`, `End` or `Note`, its driver stops.
@@ -77,11 +109,15 @@ pub enum Event {
     Cancelled,
     Held(Standing),
     Replied(Reply),
-    Checked {
-        run: RunId,
-        result: RunResult,
-        observed: Digest,
-    },
+    Checked(Verdict),
+    /// The run is durable, and has not finished.
+    Pending,
+    Ruled(Ruling),
+    Awarded(AccountId),
+    /// The winner has no account that could take the prize.
+    Unpayable,
+    Reported,
+    Revoked(RunId),
     /// How the hold ended, which may not be as it was asked to.
     Settled(Standing),
     /// What went back to the payer, or why nothing ever will.
@@ -113,6 +149,22 @@ pub enum RunResult {
     Refuted,
     Inconclusive,
     Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub run: RunId,
+    pub result: RunResult,
+    pub observed: Digest,
+    pub score: Option<Score>,
+}
+
+/// Where a bounty stands, going by the runs that stand now.
+#[derive(Clone, Debug)]
+pub enum Ruling {
+    Undecided,
+    Won(Award),
+    Unclaimed,
 }
 
 /// How a call to a seller went.
