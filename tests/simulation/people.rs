@@ -37,7 +37,7 @@ pub fn arrive(world: &Rc<World>) {
     habit(1_000, revoke);
     habit(3_000, refund);
     habit(4_000, recover);
-    habit(20_000, pay_out);
+    habit(5_000, pay_out);
     habit(12_000, verifiers::sponsor);
     habit(2_000, verifiers::compete);
 }
@@ -106,7 +106,12 @@ fn recover(world: &Rc<World>, round: u32) {
     }
 }
 
-/// Leaves the payee short of what a refund would take.
+/// Empties the payee's account and fills it by turns, so that a refund's late copy finds other funds.
 fn pay_out(world: &Rc<World>, round: u32) {
-    market::transfer(world, Direction::Withdrawal, PAYEE, &format!("payout{round}"), 100);
+    let available = world.records.borrow().ledger.accounts[&(name("market"), name(PAYEE))].balances.available;
+    let (direction, units) = match round % 2 {
+        0 => (Direction::Withdrawal, available.try_into().unwrap()),
+        _ => (Direction::Deposit, 300),
+    };
+    market::transfer(world, direction, PAYEE, &format!("payout{round}"), units);
 }
