@@ -1,5 +1,6 @@
 //! Running it for real: access, TLS, settings, upgrades and the chart.
 
+mod access;
 mod chart;
 mod credentials;
 mod installation;
