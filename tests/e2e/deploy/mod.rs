@@ -4,6 +4,7 @@ mod access;
 mod chart;
 mod credentials;
 mod installation;
+mod released;
 mod settings;
 mod tls;
 mod upgrades;
