@@ -260,3 +260,12 @@ async fn an_allow_that_was_refuted_or_unpaid_is_caught() {
     ];
     assert_fails(&market, &expected).await;
 }
+
+#[tokio::test]
+async fn an_unreadable_operation_is_named() {
+    let (market, purchase) = after_a_purchase().await;
+    market.buy(Order::new("sound")).await;
+    let damage = "UPDATE operations SET body = $1 WHERE request_id = 'r1'";
+    market.sql(Service::Admission).await.execute_with(damage, b"rot").await;
+    assert_fails(&market, &[(purchase.id(), "RECORD_DAMAGED")]).await;
+}

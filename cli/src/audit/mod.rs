@@ -18,6 +18,9 @@ use links::Links;
 use quittance_formats::{OperationId, keys::KeySet};
 use quittance_proto::payments::v1::AuditLedgerRequest;
 use report::{Finding, Report};
+use rules::Breach;
+use tonic::Status;
+use tonic_types::StatusExt;
 
 use crate::{Context, client::Client};
 
@@ -91,8 +94,17 @@ fn screen(cases: &[Case], keys: &KeySet) -> (i64, Vec<OperationId>) {
 }
 
 async fn confirm(client: &Client, id: OperationId) -> anyhow::Result<Vec<Finding>> {
-    let case = Case::read_at_rest(client, id).await?;
+    let case = match Case::read_at_rest(client, id).await {
+        Ok(case) => case,
+        Err(error) if is_damage(&error) => return Ok(vec![Finding::on(id, &Breach::RecordDamaged)]),
+        Err(error) => return Err(error),
+    };
     // The receipt may be signed with a key that is newer than the audit.
     let breaches = rules::check(&case, &client.keys().await?.trusting_compromised());
     Ok(breaches.into_iter().map(|breach| Finding::on(id, &breach)).collect())
+}
+
+fn is_damage(error: &anyhow::Error) -> bool {
+    let details = error.downcast_ref::<Status>().and_then(Status::get_details_error_info);
+    details.is_some_and(|details| details.reason == "BAD_RECORD")
 }

@@ -19,6 +19,8 @@ use crate::word::Word;
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Breach {
+    #[error("one of its stored records cannot be read")]
+    RecordDamaged,
     #[error("admission has no such operation, but the ledger has {0}")]
     HoldWithoutOperation(Money),
     #[error("admission has no such operation, but verification has its run")]

@@ -73,6 +73,7 @@ impl<'a> Driver<'a> {
         let policy = self.admission.settings.policy();
         self.timeline.follow(&self.operation, &self.admission.store).await;
         loop {
+            let has_faltered = matches!(event, Event::Faltered(_));
             self.timeline.end(&event, &self.operation);
             let effect = step(&mut self.operation, event, now(), &policy)
                 .inspect_err(|error| tracing::error!(operation = %self.operation.id, trace_id = self.timeline.trace_id(), %error))
@@ -87,6 +88,10 @@ impl<'a> Driver<'a> {
                     match write {
                         Write::Progress { output, .. } => self.output = output.or(self.output),
                         Write::Authorize { .. } | Write::Guarded { .. } => {}
+                        Write::Park { delay } if has_faltered => {
+                            self.admission.gate.count_backlog(delay);
+                            return Some(self.stop(None));
+                        }
                         Write::Park { .. } | Write::Note => return Some(self.stop(None)),
                         Write::End { receipt } => return Some(self.stop(Some(receipt))),
                     }
@@ -151,6 +156,7 @@ impl<'a> Driver<'a> {
             Some(arguments) => arguments,
             None => self.load(PayloadKind::Arguments).await?,
         };
+        self.ticket.fit(arguments.size());
         let (operation, traceparent, meter) =
             (&self.operation, self.timeline.traceparent(), self.meter.clone());
         let call = self.admission.dispatcher.call(Attempt {

@@ -30,6 +30,8 @@ use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
 };
+use tonic::service::LayerExt;
+use tower::util::MapResponseLayer;
 
 /// Room in a request for what is not its arguments, above all grant tokens.
 const REQUEST_OVERHEAD_BYTES: usize = 320 << 10;
@@ -74,6 +76,7 @@ async fn run(host: Host, location: Location, settings: Settings, peers: Peers) -
 
     let service = AdmissionServiceServer::new(api::Api(admission.clone()))
         .max_decoding_message_size(admission.settings.max_arguments_bytes + REQUEST_OVERHEAD_BYTES);
+    let service = MapResponseLayer::new(api::outputs::keep_room_until_sent).named_layer(service);
     let drained = async {
         admission.drivers.close();
         let _ = tokio::time::timeout(DRAIN_TIMEOUT - HANDOVER, admission.drivers.wait()).await;

@@ -58,9 +58,12 @@ async fn take_over(admission: &Arc<Admission>, key: &OperationKey) -> Result<(),
     };
     let admission = admission.clone();
     admission.drivers.clone().spawn(async move {
-        if let Some(_driving) = admission.waiting.drive(operation.id) {
-            Driver::resume(&admission, operation).run(Event::Resumed).await;
-        }
+        let _driving = admission.waiting.drive(operation.id)?;
+        let ticket = match operation.seller_to_call() {
+            Some(seller) => admission.gate.queue(seller).await?,
+            None => admission.gate.reenter(operation.seller()),
+        };
+        Driver::new(&admission, operation, ticket).run(Event::Resumed).await
     });
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Paid calls while things break.
 
+mod backlog;
 mod brake;
 mod crashes;
 mod expiry;

@@ -3,6 +3,7 @@
 use std::{fs::File, time::Duration};
 
 use quittance_formats::Timestamp;
+use scopeguard::ScopeGuard;
 use sqlx::{
     Arguments, AssertSqlSafe, ColumnIndex, ConnectOptions, Decode, Encode, Executor, IntoArguments,
     PgConnection, PgPool, Row, SqliteConnection, SqlitePool, Type,
@@ -45,7 +46,11 @@ impl Driver {
                 run(readers, sql, scalars::<sqlx::Sqlite>(query.values)?, kinds).await
             }
             Self::Postgres { readers, .. } => {
-                run(readers, sql, scalars::<sqlx::Postgres>(query.values)?, kinds).await
+                // A read that is abandoned may be stuck on a silent connection, which must not be used again.
+                let mut reader = scopeguard::guard(readers.acquire().await?, |it| drop(it.detach()));
+                let rows = run(&mut **reader, sql, scalars::<sqlx::Postgres>(query.values)?, kinds).await;
+                drop(ScopeGuard::into_inner(reader));
+                rows
             }
         }
     }
@@ -84,7 +89,7 @@ impl WriteConnection {
     }
 
     pub async fn run(&mut self, query: Query, kinds: &[Kind]) -> Rows {
-        let Query { sql, values } = query;
+        let Query { sql, values, .. } = query;
         match self {
             Self::Sqlite(connection) => {
                 run(connection, Dialect::Sqlite.translate(&sql), scalars::<sqlx::Sqlite>(values)?, kinds)
@@ -109,21 +114,22 @@ impl WriteConnection {
         }
     }
 
-    pub async fn scrub(&mut self, table: &str) -> Result<(), DbError> {
+    /// Returns whether it is done. It keeps other writes waiting, so it gives way to a long read.
+    pub async fn scrub(&mut self, table: &str) -> Result<bool, DbError> {
         match self {
             // `secure_delete` has zeroed the pages. Their old versions go with the log.
             Self::Sqlite(connection) => {
-                let is_busy: bool =
-                    sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(connection).await?;
-                if is_busy {
-                    Err(DbError::Conflict("a long read still needs the deleted bytes".into()))
-                } else {
-                    Ok(())
-                }
+                let patience: i64 =
+                    sqlx::query_scalar("PRAGMA busy_timeout").fetch_one(&mut *connection).await?;
+                connection.execute("PRAGMA busy_timeout = 50").await?;
+                let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
+                let is_busy: bool = checkpoint.fetch_one(&mut *connection).await?;
+                connection.execute(AssertSqlSafe(format!("PRAGMA busy_timeout = {patience}"))).await?;
+                Ok(!is_busy)
             }
             Self::Postgres(connection) => {
                 sqlx::raw_sql(AssertSqlSafe(format!("VACUUM FULL {table}"))).execute(connection).await?;
-                Ok(())
+                Ok(true)
             }
         }
     }

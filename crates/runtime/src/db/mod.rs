@@ -28,7 +28,8 @@ use tokio::sync::{Semaphore, watch};
 pub use transaction::Transaction;
 pub use value::{Body, Columns, FromColumn, FromColumns, Kind, ToColumn, Value};
 
-const READ_TIMEOUT: Duration = Duration::from_secs(600);
+const SCRUB_ATTEMPTS: usize = 20;
+const SCRUB_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 /// Where the services keep their data.
 #[derive(Clone, Debug)]
@@ -73,7 +74,7 @@ impl Database {
 
     /// Reads outside any transaction. One query sees one committed state.
     pub async fn fetch<R: FromColumns>(&self, query: Query) -> Result<Vec<R>, DbError> {
-        let rows = tokio::time::timeout(READ_TIMEOUT, self.0.driver.read(query, R::KINDS)).await;
+        let rows = tokio::time::timeout(query.timeout, self.0.driver.read(query, R::KINDS)).await;
         rows.map_err(|_| DbError::Unavailable("a query timed out".into()))??
             .into_iter()
             .map(R::from_values)
@@ -93,9 +94,15 @@ impl Database {
     ///
     /// PostgreSQL locks the table while it does this, and its WAL is the operator's to expire.
     pub async fn scrub(&self, table: &str) -> Result<(), DbError> {
-        let mut writer = transaction::Turn::take(self.clone()).await?;
-        writer.connection.scrub(table).await?;
-        writer.give_back();
-        Ok(())
+        for _ in 0..SCRUB_ATTEMPTS {
+            let mut writer = transaction::Turn::take(self.clone()).await?;
+            let is_done = writer.connection.scrub(table).await?;
+            writer.give_back();
+            if is_done {
+                return Ok(());
+            }
+            tokio::time::sleep(SCRUB_RETRY_DELAY).await;
+        }
+        Err(DbError::Conflict("a long read still needs the deleted bytes".into()))
     }
 }

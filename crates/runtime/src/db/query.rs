@@ -1,6 +1,12 @@
 //! SQL text with its parameters. The text is always the program's own, so no input can become SQL.
 
+use std::time::Duration;
+
 use super::{ToColumn, Value};
+
+/// A connection can go silent, and a loop that reads must not wait on it for long.
+const TIMEOUT: Duration = Duration::from_secs(10);
+const SCAN_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Marks the place of the database's clock, in milliseconds.
 pub(super) const NOW: &str = "NOW_MS";
@@ -14,11 +20,21 @@ pub(super) const LOCKED: &str = "FOR UPDATE";
 pub struct Query {
     pub(super) sql: String,
     pub(super) values: Vec<Value>,
+    pub(super) timeout: Duration,
 }
 
 impl Query {
     pub fn new(sql: &'static str) -> Self {
-        Self { sql: sql.into(), values: Vec::new() }
+        Self::with_values(sql.into(), Vec::new())
+    }
+
+    pub(super) fn with_values(sql: String, values: Vec<Value>) -> Self {
+        Self { sql, values, timeout: TIMEOUT }
+    }
+
+    /// Marks a read that may pass over a whole table, and gives it the time.
+    pub fn scan(self) -> Self {
+        Self { timeout: SCAN_TIMEOUT, ..self }
     }
 
     /// Gives the value of the next `?`.

@@ -70,7 +70,7 @@ impl Database {
         let sql = format!("SELECT body FROM {} WHERE {} = ?", R::TABLE.name, R::TABLE.key.join(" = ? AND "));
         let mut values = Vec::new();
         key.append_to(&mut values);
-        Ok(self.records(Query { sql, values }).await?.pop())
+        Ok(self.records(Query::with_values(sql, values)).await?.pop())
     }
 
     /// Runs a query that selects `body` alone.

@@ -72,6 +72,8 @@ pub enum Error {
     OutputWithheld,
     #[error("the output has been deleted, by retention or erasure")]
     OutputDeleted,
+    #[error("the stored output is damaged: it no longer has the hash in its receipt")]
+    OutputDamaged,
     #[error("the operation has no stored output that was denied")]
     NoDeniedOutput,
     #[error("a bounty has no output; read its winning entry with `quittance submission artifact`")]
@@ -190,6 +192,7 @@ impl From<Error> for Status {
             Error::StillOpen => problem(Code::FailedPrecondition, "OPERATION_OPEN"),
             Error::OutputWithheld => problem(Code::FailedPrecondition, "OUTPUT_WITHHELD"),
             Error::OutputDeleted => problem(Code::FailedPrecondition, "OUTPUT_DELETED"),
+            Error::OutputDamaged => problem(Code::DataLoss, "OUTPUT_DAMAGED"),
             Error::NoDeniedOutput => problem(Code::FailedPrecondition, "NO_DENIED_OUTPUT"),
             Error::NotStuck => problem(Code::FailedPrecondition, "NOT_STUCK"),
             Error::TooLateToCancel => problem(Code::FailedPrecondition, "TOO_LATE_TO_CANCEL"),

@@ -15,14 +15,15 @@ use quittance_runtime::{
     problem::{Problem, checked, optional, required},
 };
 use tokio::sync::oneshot;
+use tonic::Response;
 
-use super::{Result, error::Error, grants, operations, present, steer::steer, terms};
+use super::{Result, error::Error, grants, operations, outputs, present, steer::steer, terms};
 use crate::{
     Admission, Settings,
     dispatch::off_thread_if_large,
-    domain::{Admit, Answer, Command, Event, Operation, PayloadKind, Request, Stage},
+    domain::{Admit, Answer, Command, Event, Operation, Request, Stage},
     driver::{Driven, Driver},
-    gate::Ticket,
+    gate::{Shed, Ticket},
     store::Stored,
     timeline::Timeline,
 };
@@ -31,20 +32,16 @@ pub async fn invoke(
     admission: &Arc<Admission>,
     caller: Caller,
     call: InvokeRequest,
-) -> Result<InvokeResponse> {
+) -> Result<Response<InvokeResponse>> {
     let stage = optional("execution_nonce", &call.execution_nonce)?.map_or(Stage::Whole, Stage::Execution);
     let Driven { stored, output } = submit(admission, caller, call, stage).await?;
     let is_allowed = stored.operation.is_allowed();
-    let output = match output {
-        _ if !is_allowed => None,
-        Some(output) => Some(output),
-        None => admission.store.payload(stored.operation.id, PayloadKind::Output).await?,
+    let (output, room) = match is_allowed {
+        true => outputs::take_up(admission, &stored.operation, output).await?,
+        false => Default::default(),
     };
-    Ok(InvokeResponse {
-        operation: Some(present::operation(stored)),
-        output_deleted: is_allowed && output.is_none(),
-        output: output.map(|output| output.to_string()),
-    })
+    let output_deleted = is_allowed && output.is_none();
+    Ok(room.around(InvokeResponse { operation: Some(present::operation(stored)), output_deleted, output }))
 }
 
 pub async fn preflight(
@@ -157,7 +154,13 @@ async fn enter(admission: &Admission, request: &Request, arguments: &Canonical) 
             admission.gate.lane(&seller.ok_or_else(|| Error::SellerNotFound(request.seller.clone()))?)
         }
     };
-    Ok(admission.gate.enter(lane, arguments.size())?)
+    match admission.gate.enter(lane, arguments.size()) {
+        // A repeat calls no seller, and may be waiting for the very call that fills the lane.
+        Err(Shed::SellerBusy | Shed::OutOfMemory) if admission.store.has_request(&request.key()).await? => {
+            Ok(admission.gate.reenter(None))
+        }
+        entered => Ok(entered?),
+    }
 }
 
 async fn read_arguments(admission: &Admission, text: String) -> Result<Canonical> {

@@ -8,6 +8,7 @@ mod grants;
 mod invoke;
 mod operations;
 mod operators;
+pub mod outputs;
 mod present;
 mod refunds;
 mod sellers;
@@ -36,7 +37,7 @@ macro_rules! rpcs {
         impl AdmissionService for Api {$(
             async fn $rpc(&self, request: Request<pb::$request>) -> std::result::Result<Response<pb::$response>, Status> {
                 let caller = Caller::of(&request, &[$($role),+])?;
-                Ok(Response::new($handler(&self.0, caller, request.into_inner()).await?))
+                Ok($handler(&self.0, caller, request.into_inner()).await?.into())
             }
         )+}
     };
@@ -65,8 +66,8 @@ rpcs! {
     wait_operation(WaitOperationRequest) -> WaitOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::wait;
     list_operations(ListOperationsRequest) -> ListOperationsResponse, for Backend | Holder | Operator | Arbiter, by operations::list;
     get_receipt(GetReceiptRequest) -> GetReceiptResponse, for Backend | Holder | Operator | Arbiter, by operations::receipt;
-    get_output(GetOutputRequest) -> GetOutputResponse, for Backend | Holder, by operations::output;
-    read_denied_output(ReadDeniedOutputRequest) -> ReadDeniedOutputResponse, for Arbiter, by operations::denied_output;
+    get_output(GetOutputRequest) -> GetOutputResponse, for Backend | Holder, by outputs::paid;
+    read_denied_output(ReadDeniedOutputRequest) -> ReadDeniedOutputResponse, for Arbiter, by outputs::denied;
 
     register_seller(RegisterSellerRequest) -> RegisterSellerResponse, for Operator, by sellers::register;
     get_seller(GetSellerRequest) -> GetSellerResponse, for Backend | Operator, by sellers::get;

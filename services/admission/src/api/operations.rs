@@ -1,33 +1,28 @@
-//! What callers do with an operation: read it, its receipt and its output, or cancel it.
+//! What callers do with an operation: read it and its receipt, or cancel it.
 
 use std::{sync::Arc, time::Duration};
 
 use quittance_proto::admission::v1::{
     CancelOperationRequest, CancelOperationResponse, GetOperationRequest, GetOperationResponse,
-    GetOutputRequest, GetOutputResponse, GetReceiptRequest, GetReceiptResponse, ListOperationsRequest,
-    ListOperationsResponse, OperationState, ReadDeniedOutputRequest, ReadDeniedOutputResponse,
+    GetReceiptRequest, GetReceiptResponse, ListOperationsRequest, ListOperationsResponse, OperationState,
     WaitOperationRequest, WaitOperationResponse,
 };
 use quittance_runtime::{
     access::Caller,
-    now,
     page::Page,
-    problem::{Problem, checked, optional, required},
+    problem::{checked, optional, required},
 };
 use tokio::time::Instant;
 
 use super::{Result, error::Error, present, steer::steer};
 use crate::{
     Admission,
-    domain::{
-        Advance, Answer, Command, DisputeRead, Effect, Event, Form, Operation, Outcome, PayloadKind, step,
-    },
+    domain::{Event, Operation, Outcome},
     store::{Filter, Stored},
 };
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-const MAX_REASON_BYTES: usize = 500;
 
 pub async fn get(
     admission: &Admission,
@@ -95,61 +90,6 @@ pub async fn receipt(
 ) -> Result<GetReceiptResponse> {
     let stored = find(admission, &caller, &request.operation_id).await?;
     Ok(GetReceiptResponse { receipt: stored.receipt.ok_or(Error::StillOpen)?.to_string() })
-}
-
-pub async fn output(
-    admission: &Admission,
-    caller: Caller,
-    request: GetOutputRequest,
-) -> Result<GetOutputResponse> {
-    let Stored { operation, .. } = find(admission, &caller, &request.operation_id).await?;
-    if operation.bounty().is_some() {
-        return Err(Error::BountyHasNoOutput);
-    }
-    if !operation.is_allowed() {
-        return Err(operation.ending().map_or(Error::StillOpen, |_| Error::OutputWithheld));
-    }
-    let output =
-        admission.store.payload(operation.id, PayloadKind::Output).await?.ok_or(Error::OutputDeleted)?;
-    Ok(GetOutputResponse { output: output.to_string() })
-}
-
-/// The output is handed over only once the record of the read is durable.
-pub async fn denied_output(
-    admission: &Admission,
-    caller: Caller,
-    request: ReadDeniedOutputRequest,
-) -> Result<ReadDeniedOutputResponse> {
-    if request.reason.trim().is_empty() || request.reason.len() > MAX_REASON_BYTES {
-        return Err(Problem::invalid(
-            "reason",
-            format_args!("is required, and at most {MAX_REASON_BYTES} bytes"),
-        )
-        .into());
-    }
-    loop {
-        let Stored { mut operation, .. } = find(admission, &caller, &request.operation_id).await?;
-        let (conclusion, _) = operation.ending().ok_or(Error::StillOpen)?;
-        conclusion
-            .delivery
-            .filter(|delivery| delivery.form != Form::Unusable)
-            .ok_or(Error::NoDeniedOutput)?;
-
-        let read =
-            Event::Disputed(DisputeRead { user: caller.user(), reason: request.reason.clone(), at: now() });
-        let Ok(Effect::Commit(write)) = step(&mut operation, read, now(), &admission.settings.policy())
-        else {
-            return Err(Error::NoDeniedOutput);
-        };
-        let output =
-            admission.store.payload(operation.id, PayloadKind::Output).await?.ok_or(Error::OutputDeleted)?;
-        // Being fenced means that another arbiter's read was recorded meanwhile.
-        if let Answer::Advanced =
-            admission.store.commit(Command::Advance(Advance { operation, write }.into())).await?
-        {
-            return Ok(ReadDeniedOutputResponse { output: output.to_string() });
-        }
-    }
 }
 
 /// The operation, if the caller may read it. One that it may not is as good as absent.

@@ -71,6 +71,7 @@ impl Dispatcher {
 
     pub async fn call(&self, attempt: Attempt<'_>) -> Reply {
         let (seller, limits) = (attempt.seller.clone(), self.limits);
+        let meter = attempt.meter.clone();
         let exchange = async {
             match seller.protocol {
                 Protocol::Http => Box::pin(self.http.call(attempt, limits.bytes)).await,
@@ -81,6 +82,7 @@ impl Dispatcher {
             Ok(Ok(answer)) => answer,
             Ok(Err(NoAnswer::Failed(failure))) => return Reply::Failed(failure),
             Ok(Err(NoAnswer::TooLarge)) => return Reply::Unusable(Denial::TooLarge(limits.bytes)),
+            Err(_) if meter.has_waited() => return Reply::Failed(Failure::Crowded),
             Err(_) => return Reply::Failed(Failure::TimedOut),
         };
         match off_thread_if_large(body.size(), move || body.into_output(&seller, limits)).await {

@@ -3,6 +3,7 @@
 use quittance_formats::{
     Amount, Digest, RunId, State,
     constraint::{DIGEST_MISMATCH_URN, Unenforceable},
+    json::Canonical,
     receipt::Decision,
 };
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,8 @@ pub enum Failure {
     GrpcStatus(i32),
     #[error("the seller did not answer within its timeout")]
     TimedOut,
+    #[error("the timeout passed after the reply had waited for room in memory (`max_bytes_in_flight`)")]
+    Crowded,
     #[error("the seller's reply was cut short or broken")]
     BrokenReply,
     #[error("the seller reported a cost that is not an amount")]
@@ -197,6 +200,11 @@ pub struct Delivery {
 }
 
 impl Delivery {
+    /// Whether `content` is what was delivered. A stream's hash is not that of its stored text.
+    pub fn is_intact(&self, content: &Canonical) -> bool {
+        content.size() == self.size && (self.form == Form::Stream || content.digest() == self.digest)
+    }
+
     /// Only a single value can meet a digest, whatever a stream hashes to.
     pub fn meets(&self, expected: Digest) -> bool {
         self.form == Form::Value && self.digest == expected

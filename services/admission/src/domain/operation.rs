@@ -56,7 +56,7 @@ pub enum Phase {
         until: Timestamp,
     },
     Calling {
-        /// The winner of the dispatch commit has lost its turn if it has not called by then.
+        /// The winner of the dispatch commit must claim its turn again if it has not called by then.
         call_by: Timestamp,
         /// Until then, the hold can cover another call to an idempotent seller.
         recall_by: Timestamp,
@@ -239,6 +239,15 @@ impl Operation {
 
     pub fn has_passed(&self, state: State) -> bool {
         self.history.iter().any(|(number, _)| *number == state.number())
+    }
+
+    /// The seller, if whoever takes the operation over now may go on to call it.
+    pub fn seller_to_call(&self) -> Option<&Arc<Seller>> {
+        self.seller().filter(|seller| match self.phase {
+            Phase::Holding => true,
+            Phase::Calling { .. } => seller.idempotent,
+            _ => false,
+        })
     }
 
     pub fn was_dispatched(&self) -> bool {

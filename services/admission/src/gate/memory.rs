@@ -14,11 +14,16 @@ pub(super) struct Pool {
 pub struct Share {
     all: Arc<Semaphore>,
     own: Arc<Semaphore>,
+    /// Room for one payload outside the pool, so that sellers who hang can never shut this one out.
+    spare: Arc<Semaphore>,
     most: u32,
 }
 
 /// Bytes that count against a share and its pool until this is dropped.
-pub struct Reservation([OwnedSemaphorePermit; 2]);
+pub enum Reservation {
+    Pooled([OwnedSemaphorePermit; 2]),
+    Spare { _permit: OwnedSemaphorePermit },
+}
 
 impl Pool {
     pub fn new(bytes: usize) -> Self {
@@ -26,20 +31,26 @@ impl Pool {
     }
 
     pub fn share(&self) -> Share {
-        Share { all: self.all.clone(), own: Arc::new(Semaphore::new(self.half as usize)), most: self.half }
+        let [own, spare] = [self.half as usize, 1].map(|permits| Arc::new(Semaphore::new(permits)));
+        Share { all: self.all.clone(), own, spare, most: self.half }
     }
 }
 
 impl Share {
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         let take = |from: &Arc<Semaphore>| from.clone().try_acquire_many_owned(self.permits(bytes)).ok();
-        Some(Reservation([take(&self.own)?, take(&self.all)?]))
+        Some(Reservation::Pooled([take(&self.own)?, take(&self.all)?]))
     }
 
     /// Waits for room. Ask once for all that may be needed: holding some while waiting for more can deadlock.
     pub async fn reserve(&self, bytes: usize) -> Option<Reservation> {
         let take = |from: &Arc<Semaphore>| from.clone().acquire_many_owned(self.permits(bytes));
-        Some(Reservation([take(&self.own).await.ok()?, take(&self.all).await.ok()?]))
+        let pooled = async { Some([take(&self.own).await.ok()?, take(&self.all).await.ok()?]) };
+        tokio::select! {
+            biased;
+            permits = pooled => permits.map(Reservation::Pooled),
+            permit = self.spare.clone().acquire_owned() => Some(Reservation::Spare { _permit: permit.ok()? }),
+        }
     }
 
     /// Something larger than the whole share takes all of it, and so runs alone rather than never.
@@ -50,7 +61,8 @@ impl Share {
 
 impl Reservation {
     pub fn shrink_to(&mut self, bytes: usize) {
-        for permit in &mut self.0 {
+        let Self::Pooled(permits) = self else { return };
+        for permit in permits {
             drop(permit.split(permit.num_permits().saturating_sub(bytes)));
         }
     }

@@ -12,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 pub use memory::{Reservation, Share};
 use parking_lot::{Mutex, RwLock};
@@ -26,6 +27,9 @@ use crate::{
 
 /// What a call costs in memory besides its arguments: its task, its record and its connections' buffers.
 const CALL_OVERHEAD_BYTES: usize = 8 << 10;
+/// An output of this size, and so much of any larger one, needs no room reserved.
+pub const FREE_OUTPUT_BYTES: usize = 128 << 10;
+const QUEUE_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum Shed {
@@ -49,7 +53,7 @@ pub struct Gate {
     arguments: memory::Pool,
     outputs: memory::Pool,
     lanes: RwLock<HashMap<SellerKey, Arc<Lane>>>,
-    /// For operations that call no seller.
+    /// For operations that call no seller, and for outputs on their way to buyers.
     side_lane: Arc<Lane>,
     rates: Mutex<HashMap<Tenant, DefaultDirectRateLimiter>>,
 }
@@ -57,6 +61,8 @@ pub struct Gate {
 /// One seller's part of this replica.
 pub struct Lane {
     running: Arc<AtomicUsize>,
+    /// Calls that were admitted before and wait for a place. They go ahead of new ones.
+    queued: Arc<AtomicUsize>,
     limit: AtomicUsize,
     arguments: Share,
     pub outputs: Share,
@@ -67,7 +73,7 @@ pub struct Ticket {
     pub lane: Arc<Lane>,
     busy: Option<Counted>,
     _running: Counted,
-    _arguments: Option<Reservation>,
+    arguments: Option<Reservation>,
 }
 
 impl Gate {
@@ -123,17 +129,43 @@ impl Gate {
     /// Lets a new call in, if there is room for it.
     pub fn enter(&self, lane: Arc<Lane>, argument_bytes: usize) -> Result<Ticket, Shed> {
         let busy = Counted::below(self.settings.max_busy_calls, &self.busy).ok_or(Shed::Busy)?;
-        let running = Counted::below(lane.limit.load(Relaxed), &lane.running).ok_or(Shed::SellerBusy)?;
-        let memory =
-            lane.arguments.try_reserve(argument_bytes + CALL_OVERHEAD_BYTES).ok_or(Shed::OutOfMemory)?;
-        Ok(Ticket { lane, busy: Some(busy), _running: running, _arguments: Some(memory) })
+        if lane.queued.load(Relaxed) > 0 {
+            return Err(Shed::SellerBusy);
+        }
+        Ok(Ticket { busy: Some(busy), ..lane.place(argument_bytes)? })
+    }
+
+    /// Waits for a place for a call that was admitted before, and gives up when the replica shuts down.
+    pub async fn queue(&self, seller: &Seller) -> Option<Ticket> {
+        let lane = self.lane(seller);
+        let mut queued = None;
+        while !self.shutdown.is_cancelled() {
+            // The size of its arguments is not known until they are loaded.
+            if let Ok(ticket) = lane.clone().place(self.settings.max_arguments_bytes) {
+                return Some(Ticket { busy: Some(Counted::new(&self.busy)), ..ticket });
+            }
+            queued.get_or_insert_with(|| Counted::new(&lane.queued));
+            tokio::time::sleep(QUEUE_POLL_INTERVAL).await;
+        }
+        None
     }
 
     /// Lets an operation that was admitted before back in, whether or not there is room.
     pub fn reenter(&self, seller: Option<&Arc<Seller>>) -> Ticket {
         let lane = seller.map_or_else(|| self.side_lane.clone(), |seller| self.lane(seller));
         let (busy, running) = (Counted::new(&self.busy), Counted::new(&lane.running));
-        Ticket { lane, busy: Some(busy), _running: running, _arguments: None }
+        Ticket { lane, busy: Some(busy), _running: running, arguments: None }
+    }
+
+    /// Counts a call that failed at a step as busy until its next try, so an outage builds a bounded backlog.
+    pub fn count_backlog(&self, delay: Duration) {
+        let busy = Counted::new(&self.busy);
+        tokio::spawn(tokio::time::sleep(delay).map(|()| drop(busy)));
+    }
+
+    /// Where outputs on their way to buyers find room.
+    pub fn answers(&self) -> &Share {
+        &self.side_lane.outputs
     }
 
     /// Waits for a seller, and does not count as busy meanwhile.
@@ -148,12 +180,32 @@ impl Gate {
 impl Lane {
     fn open(limit: usize, arguments: &memory::Pool, outputs: &memory::Pool) -> Arc<Self> {
         let (arguments, outputs) = (arguments.share(), outputs.share());
-        Arc::new(Self { running: Arc::default(), limit: limit.into(), arguments, outputs })
+        Arc::new(Self {
+            running: Arc::default(),
+            queued: Arc::default(),
+            limit: limit.into(),
+            arguments,
+            outputs,
+        })
+    }
+
+    fn place(self: Arc<Self>, argument_bytes: usize) -> Result<Ticket, Shed> {
+        let running = Counted::below(self.limit.load(Relaxed), &self.running).ok_or(Shed::SellerBusy)?;
+        let memory =
+            self.arguments.try_reserve(argument_bytes + CALL_OVERHEAD_BYTES).ok_or(Shed::OutOfMemory)?;
+        Ok(Ticket { lane: self, busy: None, _running: running, arguments: Some(memory) })
     }
 
     /// Takes up the limit of the seller as it is registered now.
     pub fn follow(&self, seller: &Seller) {
         self.limit.store(seller.max_concurrency as usize, Relaxed);
+    }
+}
+
+impl Ticket {
+    /// Gives back the room that the call's arguments turned out not to need.
+    pub fn fit(&mut self, argument_bytes: usize) {
+        self.arguments.iter_mut().for_each(|room| room.shrink_to(argument_bytes + CALL_OVERHEAD_BYTES));
     }
 }
 

@@ -7,12 +7,15 @@ mod payloads;
 mod sellers;
 mod writer;
 
+use std::sync::atomic::AtomicBool;
+
 pub use operations::{Filter, Listed, Stored};
 use quittance_runtime::{
     db::{Database, DbError, Location, Schema},
     server::Health,
     writer::Writer,
 };
+use tokio::sync::Mutex;
 
 use crate::domain::{Answer, Budget, Command, DigestKey};
 
@@ -22,13 +25,20 @@ pub const SCHEMA: Schema =
 pub struct Store {
     database: Database,
     writer: Writer<writer::Commits>,
+    /// Whether deleted payloads may still be in the database's log.
+    has_remnants: AtomicBool,
+    scrubbing: Mutex<()>,
 }
 
 impl Store {
     pub async fn open(location: &Location) -> anyhow::Result<Self> {
         let database = Database::open(location, &SCHEMA).await?;
-        let store =
-            Self { writer: quittance_runtime::writer::spawn(database.clone(), writer::Commits), database };
+        let store = Self {
+            writer: quittance_runtime::writer::spawn(database.clone(), writer::Commits),
+            database,
+            has_remnants: AtomicBool::new(true),
+            scrubbing: Mutex::default(),
+        };
         if store.database.is_embedded() {
             store.void_leases().await?;
         }

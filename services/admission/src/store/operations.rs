@@ -12,7 +12,7 @@ use quittance_runtime::{
 use serde::Serialize;
 
 use super::Store;
-use crate::domain::{Operation, OperationKey};
+use crate::domain::{Operation, OperationKey, RequestKey};
 
 const WITH_RECEIPT: &str =
     "SELECT id, body, (SELECT receipt FROM receipts WHERE operation_id = id) FROM operations";
@@ -68,6 +68,13 @@ impl Store {
         self.listed(query).await?.pop().map(|listed| listed.stored).transpose()
     }
 
+    pub async fn has_request(&self, (tenant, request_id, payer): &RequestKey) -> Result<bool, DbError> {
+        let query =
+            Query::new("SELECT version FROM operations WHERE tenant = ? AND request_id = ? AND payer = ?");
+        let found = self.database.fetch_optional::<(i64,)>(query.bind(tenant).bind(request_id).bind(payer));
+        Ok(found.await?.is_some())
+    }
+
     /// Newest first.
     pub async fn operations(
         &self,
@@ -97,7 +104,7 @@ impl Store {
             )
             .and("id < ?", page.after)
             .then(if filter.stuck { "AND stuck = 1" } else { "" });
-        self.listed(query.then(order).then("LIMIT ?").bind(page.limit())).await
+        self.listed(query.then(order).then("LIMIT ?").bind(page.limit()).scan()).await
     }
 
     async fn listed(&self, query: Query) -> Result<Vec<Listed>, DbError> {

@@ -1,6 +1,6 @@
 //! Arguments and outputs, and their deletion.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use quittance_formats::{AccountId, OperationId, Tenant, json::Canonical};
 use quittance_runtime::db::{DbError, Query, Table};
@@ -28,7 +28,6 @@ impl Store {
     /// Deletes the payloads of operations that ended more than `retention` ago.
     pub async fn delete_expired(&self, retention: Duration) -> Result<(), DbError> {
         let cutoff = quittance_runtime::now() - retention;
-        let mut deleted_any = false;
         loop {
             // An operation begins before it ends, so the bound on its id keeps the scan to old rows.
             let query = Query::new(
@@ -38,12 +37,11 @@ impl Store {
                  ORDER BY operation_id LIMIT ?",
             );
             let query = query.bind(OperationId::first_at(cutoff)).bind(cutoff).bind(ROWS_PER_ROUND);
-            let expired: Vec<Weight> = self.database.fetch(query).await?;
+            let expired: Vec<Weight> = self.database.fetch(query.scan()).await?;
             if expired.is_empty() {
-                return if deleted_any { self.scrub().await } else { Ok(()) };
+                return self.scrub().await;
             }
             self.delete_payloads(&expired).await?;
-            deleted_any = true;
         }
     }
 
@@ -81,12 +79,20 @@ impl Store {
             let ids = group.iter().map(|(id, _)| (*id,)).collect();
             transaction.delete((PAYLOADS.name, &["operation_id"]), ids).await?;
             transaction.commit().await?;
+            self.has_remnants.store(true, Relaxed);
         }
         Ok(())
     }
 
     /// On PostgreSQL this would lock out every call while it rewrote the table, so there it is left to vacuum.
     async fn scrub(&self) -> Result<(), DbError> {
-        if self.database.is_embedded() { self.database.scrub(PAYLOADS.name).await } else { Ok(()) }
+        let _turn = self.scrubbing.lock().await;
+        if self.database.is_embedded() && self.has_remnants.swap(false, Relaxed) {
+            self.database
+                .scrub(PAYLOADS.name)
+                .await
+                .inspect_err(|_| self.has_remnants.store(true, Relaxed))?;
+        }
+        Ok(())
     }
 }

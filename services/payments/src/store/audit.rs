@@ -61,7 +61,7 @@ impl Reader {
         let query = query.bind(&self.tenant).and("account_id > ?", after).then(
             "GROUP BY account_id HAVING SUM(available) <> 0 OR SUM(held) <> 0 ORDER BY account_id LIMIT ?",
         );
-        let rows = self.database.fetch(query.bind(i64::from(limit))).await?;
+        let rows = self.database.fetch(query.bind(i64::from(limit)).scan()).await?;
         Ok(rows
             .into_iter()
             .map(|(account, available, held)| (account, Balances { available, held }))

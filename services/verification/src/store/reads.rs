@@ -90,7 +90,8 @@ impl Store {
         before: Option<RunId>,
         limit: i64,
     ) -> Result<Vec<Record>, DbError> {
-        let page = |query: Query| query.and("id < ?", before).then("ORDER BY id DESC LIMIT ?").bind(limit);
+        let page =
+            |query: Query| query.and("id < ?", before).then("ORDER BY id DESC LIMIT ?").bind(limit).scan();
         let mut records = Vec::new();
         if let Some(query) = filter.on_deliveries(DELIVERIES, sight) {
             let rows = self.database.fetch(page(query)).await?;
@@ -109,7 +110,7 @@ impl Store {
         let deliveries = filter.on_deliveries("SELECT COUNT(*) FROM deliveries", sight);
         let mut total = 0;
         for query in deliveries.into_iter().chain(filter.on_runs("SELECT COUNT(*) FROM runs", sight)) {
-            total += self.database.fetch_optional(query).await?.map_or(0, |(count,): (i64,)| count);
+            total += self.database.fetch_optional(query.scan()).await?.map_or(0, |(count,): (i64,)| count);
         }
         Ok(total)
     }

@@ -190,7 +190,7 @@ impl Store {
             .and("user_id = ?", filter.user.as_ref())
             .and("attempt_id = ?", filter.attempt)
             .and("id < ?", before);
-        self.database.records(query.then("ORDER BY id DESC LIMIT ?").bind(limit)).await
+        self.database.records(query.then("ORDER BY id DESC LIMIT ?").bind(limit).scan()).await
     }
 
     /// All of a submission's artifacts, or one. There are none after a withdrawal.

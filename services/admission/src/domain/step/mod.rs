@@ -60,7 +60,7 @@ pub fn step(
         (Phase::AwaitingNonce { until }, Event::Executed) => step.on_execution(until),
         (_, Event::Cancelled) if can_be_cancelled => step.turn_down(Refusal::Cancelled),
 
-        (Phase::Holding, Event::Held(standing)) => step.on_hold(standing),
+        (Phase::Holding, Event::Held(standing) | Event::Settled(standing)) => step.on_hold(standing),
         (Phase::Calling { .. }, Event::Replied(reply)) => step.on_reply(reply),
         (Phase::Checking(delivery), Event::Checked(verdict)) => step.on_verdict(delivery, verdict),
         (Phase::Checking(_), Event::Pending) => step.on_pending(),
@@ -102,10 +102,13 @@ impl Step<'_> {
             // A prepayment could not be undone if the nonce were never used.
             Phase::Holding if self.is_preflight() && self.is_prepaid() => self.await_nonce(),
             Phase::Holding if self.price().is_zero() => self.on_hold(Standing::Open { remaining: lifetime }),
-            Phase::Holding => Effect::Hold { lifetime },
-            Phase::Calling { call_by, .. } if self.now > call_by => {
-                self.abort(Outcome::Failed(Failure::Interrupted))
+            // A release moves no prepaid money. It tells whether the buyer paid in time, and bars a late payment.
+            Phase::Holding if self.is_prepaid() && self.operation.request.has_expired(self.now) => {
+                Effect::Release
             }
+            Phase::Holding => Effect::Hold { lifetime },
+            // The commit took so long that the lease may not cover the call, which has not been made yet.
+            Phase::Calling { call_by, recall_by } if self.now > call_by => self.reclaim_call(recall_by),
             Phase::Calling { .. } => {
                 Effect::Call { seller: self.operation.seller()?.clone(), deadline: self.now + self.timeout() }
             }
@@ -139,6 +142,9 @@ impl Step<'_> {
                 self.contradiction(format!("captured {amount} before any dispatch"))
             }
             Standing::Refused(refusal) => self.sign(refused(refusal), Money::Untouched),
+            Standing::Released if self.is_prepaid() => {
+                self.sign(refused(Refusal::GrantExpired), Money::Untouched)
+            }
             Standing::Released => self.sign(refused(Refusal::HoldLapsed), Money::Released),
             Standing::Expired => self.sign(refused(Refusal::HoldLapsed), Money::Expired),
         }
@@ -163,12 +169,18 @@ impl Step<'_> {
 
     /// The last driver may have called the seller, and left no output.
     fn resume_call(&mut self, recall_by: Timestamp) -> Effect {
-        if self.operation.seller().is_some_and(|seller| seller.idempotent) && self.now <= recall_by {
-            let lease = self.claim_call(recall_by);
-            self.commit(Write::Progress { lease, output: None })
-        } else {
-            self.abort(Outcome::Failed(Failure::Interrupted))
+        match self.operation.seller_to_call() {
+            Some(_) => self.reclaim_call(recall_by),
+            None => self.abort(Outcome::Failed(Failure::Interrupted)),
         }
+    }
+
+    fn reclaim_call(&mut self, recall_by: Timestamp) -> Effect {
+        if self.now > recall_by {
+            return self.abort(Outcome::Failed(Failure::Interrupted));
+        }
+        let lease = self.claim_call(recall_by);
+        self.commit(Write::Progress { lease, output: None })
     }
 
     fn on_reply(&mut self, reply: Reply) -> Effect {
