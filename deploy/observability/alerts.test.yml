@@ -25,6 +25,7 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="QuittanceDown"}', value: 1}
+          - {labels: '{alertname="QuittanceServiceMissing"}', value: 3}
           - {labels: '{alertname="QuittanceDatabaseAway"}', value: 1}
           - {labels: '{alertname="QuittanceStepFailing"}', value: 1}
           - {labels: '{alertname="QuittanceOperationsStuck"}', value: 1}
@@ -49,6 +50,10 @@ tests:
   - name: an ordinary day
     interval: 1m
     input_series:
+      - {series: 'quittance_healthy{component="admission", instance="c"}', values: 1x30}
+      - {series: 'quittance_healthy{component="payments", instance="c"}', values: 1x30}
+      - {series: 'quittance_healthy{component="verification", instance="c"}', values: 1x30}
+      - {series: 'quittance_healthy{component="signer", instance="c"}', values: 1x30}
       - {series: 'up{job="quittance", instance="restarting"}', values: 1x28 0 0}
       - {series: 'up{job="another", instance="a"}', values: 0x30}
       - {series: 'quittance_healthy{component="payments"}', values: 1x29 0}

@@ -10,6 +10,16 @@ groups:
           summary: "{{ $labels.instance }} does not answer Prometheus."
           runbook_url: docs/runbook.md#quittancedown
 
+      - alert: QuittanceServiceMissing
+        expr: >-
+          absent(quittance_healthy{component="admission"}) or absent(quittance_healthy{component="payments"})
+          or absent(quittance_healthy{component="verification"}) or absent(quittance_healthy{component="signer"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of {{ $labels.component }} reports to Prometheus."
+          runbook_url: docs/runbook.md#quittanceservicemissing
+
       - alert: QuittanceDatabaseAway
         expr: min by (component) (quittance_healthy) == 0
         for: 1m

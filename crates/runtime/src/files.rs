@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     fs::{self, DirBuilder, File},
     io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -51,6 +51,11 @@ pub fn write_private(path: &Path, content: &str) -> anyhow::Result<()> {
         let path = std::path::absolute(path)?;
         let folder = path.parent().unwrap_or(&path);
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        // When root makes the change, the service must still be able to read the file.
+        let own = file.as_file().metadata()?;
+        if let Some(old) = fs::metadata(&path).ok().filter(|old| old.uid() != own.uid()) {
+            fchown(&file, Some(old.uid()), Some(old.gid()))?;
+        }
         file.write_all(content.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(&path)?;
@@ -92,20 +97,22 @@ impl<T: Send + Sync + 'static> Reloading<T> {
         let read = move || -> anyhow::Result<Snapshot> {
             paths.iter().map(|path| Ok((path.clone(), read_text(path)?))).collect()
         };
-        let mut texts = read()?;
+        let texts = read()?;
         let current = Arc::new(ArcSwap::from_pointee(load(&texts)?));
         let in_use = Arc::downgrade(&current);
         std::thread::spawn(move || {
+            let mut seen = Some(texts);
             while let Some(current) = in_use.upgrade() {
-                if let Some(latest) = read().ok().filter(|latest| *latest != texts) {
-                    match load(&latest) {
-                        Ok(value) => {
+                let latest = read();
+                if latest.as_ref().ok() != seen.as_ref() {
+                    seen = latest.as_ref().ok().cloned();
+                    match latest.and_then(|texts| Ok((load(&texts)?, texts))) {
+                        Ok((value, texts)) => {
                             current.store(Arc::new(value));
-                            tracing::info!(files = ?latest.keys(), "reloaded");
+                            tracing::info!(files = ?texts.keys(), "reloaded");
                         }
                         Err(error) => tracing::error!("keeping the last good version of a file: {error:#}"),
                     }
-                    texts = latest;
                 }
                 std::thread::sleep(RELOAD_INTERVAL);
             }

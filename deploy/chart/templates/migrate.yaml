@@ -23,6 +23,9 @@ spec:
           args: [migrate, {{ . }}]
           env:
             {{- include "quittance.databaseEnv" (list $ .) | nindent 12 }}
+            {{- with (get $.Values.services .).env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           resources:
             requests: {cpu: 50m, memory: 64Mi}
             limits: {memory: 256Mi}

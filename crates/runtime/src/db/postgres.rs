@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Connection,
@@ -15,6 +15,20 @@ use super::{
     driver::{CONNECT_TIMEOUT, Driver},
 };
 
+const PARAMETERS: [&str; 12] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "application_name",
+    "options",
+];
 const READERS: u32 = 8;
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -61,6 +75,11 @@ pub(super) async fn open(url: &SecretString, schema: &Schema) -> anyhow::Result<
 
 /// A server on another machine must prove its name, unless the URL asks for less.
 fn parse(url: &str) -> anyhow::Result<PgConnectOptions> {
+    // sqlx would pass over an unknown parameter, and log its value, which may be a password.
+    let parameters = url.split_once('?').into_iter().flat_map(|(_, query)| query.split_terminator('&'));
+    for key in parameters.filter_map(|parameter| parameter.split(['=', '[', '%']).next()) {
+        ensure!(PARAMETERS.contains(&key), "the URL has the unknown parameter `{key}`");
+    }
     let options = url.parse::<PgConnectOptions>().context("the URL is not a PostgreSQL URL")?;
     let host = options.get_host().trim_matches(['[', ']']);
     let is_local = options.get_socket().is_some()
