@@ -83,6 +83,7 @@ fn root(chance: &mut Chance) -> Grant {
         expires_at: chance.random_range(LAST_SECOND / 2..LAST_SECOND),
         constraints: (0..chance.random_range(0..=3)).map(|_| constraint(chance)).collect(),
         holder: Some(Holder { key: KEY.public_key(), max_depth: 4 }),
+        issued_by: None,
         parent: None,
     }
 }

@@ -107,6 +107,7 @@ fn grant(world: &World, label: &str, parent: Option<&GrantUse>) -> GrantUse {
         caps: Caps { invocations: world.roll(1..=4), total: world.roll(100..=400).into() },
         expiry: world.now(Clock::AdmissionDatabase) + Duration::from_secs(world.roll(5..=60).into()),
         beside_downgrade: false,
+        issued_by: None,
         ancestors: parent.into_iter().flat_map(GrantUse::links).collect(),
         first_holder: None,
     }

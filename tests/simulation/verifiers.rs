@@ -107,7 +107,8 @@ fn contest<'a>(sales: &'a mut Sales, operation: &Operation, terms: &admission::B
 pub fn judge(world: &World, operation: &Operation, terms: &admission::Bounty) -> Event {
     let (records, now) = (&mut *world.records.borrow_mut(), world.now(CLOCK));
     let Contest { bounty, entries, named } = contest(&mut records.sales, operation, terms);
-    let mut payable = entries.iter().filter(|(payee, _)| !terms.unpayable.contains(payee));
+    let mut payable =
+        entries.iter().filter(|(_, record)| !terms.unpayable.contains(&record.run.submission_id));
     let entry = |(payee, record): &(AccountId, Record)| Entry {
         payee: payee.clone(),
         made_at: record.run.created_at,

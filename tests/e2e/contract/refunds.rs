@@ -109,6 +109,9 @@ async fn what_the_payee_cannot_cover_needs_an_operator_to_name_another_account()
         market.principal("shop", &["backend"]).await.refund(from("f3", "house")).await,
         Code::PermissionDenied,
     );
+    assert!(
+        refusal(market.refund(from("f3", "alice")).await, Code::InvalidArgument).message.contains("payer")
+    );
     assert_applied(&market.refund(from("f3", "house")).await.unwrap(), 100);
     let balances = join_all(["alice", "bob", "house"].map(|name| market.balance(name))).await;
     assert_eq!(balances, [(1000, 0), (40, 0), (400, 0)]);

@@ -339,3 +339,33 @@ async fn of_fifty_solvers_over_two_replicas_the_earliest_correct_one_is_paid_onc
     assert_eq!(market.balance("alice").await, (500, 0));
     market.cli("audit").await.succeeds();
 }
+
+#[tokio::test]
+async fn a_sponsor_cannot_question_an_entry_by_rerunning_it() {
+    let market = Market::open().await;
+    let bounty = market.open_bounty(&Folder::puppet("prize"), HOUR).await;
+    let run = market.acting_for(ALICE).try_submit(bounty.entry("bob", REFUTED)).await.unwrap();
+    assert!(
+        refusal(market.rerun(&run, "again").await, Code::PermissionDenied).message.contains("not buying")
+    );
+}
+
+#[tokio::test]
+async fn a_payee_that_had_no_account_can_win_with_a_later_entry() {
+    let market = Market::open().await;
+    let bounty = market.open_bounty(&Folder::puppet("prize"), HOUR).await;
+    let solver = market.acting_for(ALICE);
+    solver.try_submit(bounty.entry("dave", VERIFIED)).await.unwrap();
+    let mut sql = market.sql(Service::Admission).await;
+    // The award, and then its withdrawal, each name the payee in the stored record.
+    until("the first entry is passed over", async || {
+        let bodies: Vec<Vec<u8>> = sql.column("SELECT body FROM operations").await;
+        let has = |text: &[u8]| bodies[0].windows(text.len()).any(|window| window == text);
+        has(b"dave") && has(b"Contested")
+    })
+    .await;
+
+    market.open_account("dave", 0).await;
+    let run = solver.try_submit(bounty.entry("dave", VERIFIED)).await.unwrap();
+    market.assert_won(&bounty, "dave", &run).await;
+}

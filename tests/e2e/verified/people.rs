@@ -72,3 +72,18 @@ async fn an_attestation_decides_and_silence_blames_nobody() {
     let unheard = market.buy(Order::new("unheard").verified_by(&hasty)).await;
     market.assert_unpaid(&unheard, "verification_inconclusive", "inconclusive").await;
 }
+
+#[tokio::test]
+async fn a_grants_issuer_cannot_review_what_its_holder_buys() {
+    let market = Market::open().await;
+    let revision = market.publish(&Folder::new("reviewed").panel("3days")).await;
+    let [issuer, carol] = [BOB, CAROL].map(|user| market.acting_for(user));
+    let token = issuer.issue(Order::new("g1").verified_by(&revision).grant(1)).await;
+    let id = market.principal("holder", &["holder"]).await.begin(Order::new("r1").under(&[&token])).await;
+
+    let operation = market.operation_when(&id, |operation| !operation.pending_run_id.is_empty()).await;
+    let run = market.run(&operation.pending_run_id).await.unwrap();
+    carol.awaited(&run).await;
+    refusal(issuer.artifact(&run).await, Code::PermissionDenied);
+    refusal(issuer.respond(&run, Reject).await, Code::PermissionDenied);
+}

@@ -38,9 +38,7 @@ async fn one_flag_pays_only_for_output_that_satisfies_a_schema() {
     let denied = market.ended(&text(&call(SCHEMA, "r2").await.exits(3).json()["operation_id"])).await;
     market.assert_unpaid(&denied, "verification", "refuted").await;
     let run = market.deciding_run(&denied).await;
-    assert!(
-        text(&run["evidence_md"]).contains("#/properties/pages/type") && !run.to_string().contains("SECRET")
-    );
+    assert!(text(&run["evidence_md"]).contains("fails the schema") && !run.to_string().contains("SECRET"));
 
     let problem_revision_id = text(&run["problem_revision_id"]);
     assert_eq!(market.runs(ListRunsRequest { problem_revision_id, ..Default::default() }).await.len(), 2);
@@ -73,4 +71,19 @@ async fn a_quick_check_passes_busy_workers_and_a_long_one_takes_its_turn() {
     market.run_when(&spinning, |run| run["status"] == "running").await;
     market.assert_paid(&market.deliver("[[]]", order("short")).await).await;
     assert_eq!(market.again(&spinning).await["status"], "running");
+}
+
+#[tokio::test]
+async fn a_refusal_does_not_say_which_part_of_the_schema_failed() {
+    let market = Market::open().await;
+    let probe = r#"{"properties":{"pages":{"allOf":[{"not":{"const":2}},{"not":{"const":3}}]}}}"#;
+    // A small schema is applied at once, and a large one in the queue.
+    for padding in [0, 64 << 10] {
+        let title = format!(r#"{{"title":"{}","#, "x".repeat(padding));
+        std::fs::write(market.folder().join("probe.json"), probe.replacen('{', &title, 1)).unwrap();
+        let call = market.cli("call acme report --payer alice --price 100 --schema probe.json --json").await;
+        let run = market.run(call.exits(3).json()["run_id"].as_str().unwrap()).await.unwrap();
+        assert_eq!(run["result"], "refuted");
+        assert!(!run.to_string().contains("allOf"), "{run}");
+    }
 }

@@ -10,7 +10,7 @@ pub use proof::{Call, Intent};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, Amount, Currency, Digest, Rail, RequestId, SellerId, Tenant, Timestamp, ToolName,
+    AccountId, Amount, Currency, Digest, Rail, RequestId, SellerId, Tenant, Timestamp, ToolName, UserId,
     constraint::Constraint, json::Canonical, keys::PublicKey,
 };
 
@@ -35,6 +35,9 @@ pub struct Grant {
     /// Unix seconds.
     pub expires_at: i64,
     pub constraints: Vec<Constraint>,
+    /// Who chose the verifier, if the grant names one. Like the caller, it may not judge or read unpaid work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issued_by: Option<UserId>,
     /// Without one, whoever has the token can spend it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub holder: Option<Holder>,

@@ -47,6 +47,7 @@ impl Grant {
             max_invocations,
             expires_at,
             constraints,
+            issued_by,
             holder,
             parent: parent_id,
         } = self;
@@ -60,6 +61,7 @@ impl Grant {
             (holder.ok_or(Widening::Unbound)?.max_depth >= parent_holder.max_depth, Widening::TooDeep),
             (*parent_id != Some(parent.id()), Changed("parent")),
             (*tenant != parent.tenant, Changed("tenant")),
+            (*issued_by != parent.issued_by, Changed("issued_by")),
             (*payer != parent.payer, Changed("payer")),
             (*seller != parent.seller, Changed("seller")),
             (*rail != parent.rail, Changed("rail")),

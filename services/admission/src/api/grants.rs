@@ -57,6 +57,8 @@ pub async fn issue(
         );
     }
     let Terms { payer, price, rail, constraints, .. } = terms;
+    let names_verifier =
+        constraints.iter().any(|it| matches!(it, constraint::Constraint::RequireVerifiedRun(_)));
     let grant = Grant {
         tenant,
         request_id,
@@ -70,6 +72,7 @@ pub async fn issue(
         max_invocations: caps.invocations,
         expires_at: expiry.seconds(),
         constraints,
+        issued_by: names_verifier.then(|| caller.user()),
         holder,
         parent: None,
     };

@@ -40,6 +40,9 @@ async fn read(admission: &Admission, caller: &Caller, request: &RefundRequest) -
         caller.require(&[Role::Operator])?;
     }
     let Stored { operation, receipt } = operations::find(admission, caller, &request.operation_id).await?;
+    if funder.as_ref().is_some_and(|it| *it == operation.request.terms.payer && it != operation.payee()) {
+        return Err(Problem::invalid("funding_account", "must not be the payer, who gets the refund").into());
+    }
     let seal = Seal::of(&receipt.ok_or(Error::StillOpen)?).map_err(DbError::rejected)?;
     let refund = Refund::of(&operation, seal.id, amount, funder);
     Ok(AdmitRefund {

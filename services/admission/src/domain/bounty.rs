@@ -37,7 +37,8 @@ pub struct Bounty {
     pub is_announced: bool,
     /// Each entry that payments may have been asked to pay, in order. The ledger says which it did.
     pub awards: Vec<Award>,
-    pub unpayable: Vec<AccountId>,
+    /// Entries whose payees had no account in the prize's currency.
+    pub unpayable: Vec<SubmissionId>,
     pub winner: Option<Award>,
 }
 

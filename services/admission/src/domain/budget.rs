@@ -25,6 +25,7 @@ pub struct GrantUse {
     pub ancestors: Vec<(Digest, Caps)>,
     /// The key that the issuer bound the root to.
     pub first_holder: Option<PublicKey>,
+    pub issued_by: Option<UserId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +48,7 @@ impl GrantUse {
             beside_downgrade: constraint::is_downgraded(&leaf.constraints),
             ancestors: ancestors.map(|grant| (grant.id(), caps(grant))).collect(),
             first_holder: chain.root.grant.holder.map(|holder| holder.key),
+            issued_by: leaf.issued_by.clone(),
         }
     }
 

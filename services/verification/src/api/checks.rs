@@ -87,6 +87,7 @@ struct Question {
     tenant: Tenant,
     operation: OperationId,
     requested_by: UserId,
+    issued_by: Option<UserId>,
     output: Bytes,
     expected: Expected,
 }
@@ -116,6 +117,7 @@ impl Question {
             tenant,
             operation: required("operation_id", &item.operation_id)?,
             requested_by: required("requested_by", &item.requested_by)?,
+            issued_by: optional("issued_by", &item.issued_by)?,
             output: item.output,
             expected,
         })
@@ -145,7 +147,7 @@ impl Question {
         let schema =
             revision.bare_schema().filter(|schema| is_first && schema.len() <= QUICK_SCHEMA_BYTES)?;
         let finding = compiler.schema(self.tenant.as_str(), schema).ok()?.check_quickly(&self.output)?;
-        Some(Test::of_schema(revision.id, finding))
+        Some(Test::Schema { revision: revision.id, is_met: finding.outcome == Outcome::Verified })
     }
 
     fn offer(&self, revision: &Arc<Revision>, retries: u8) -> Result<Offer> {
@@ -156,7 +158,8 @@ impl Question {
             let attempt = Attempt { revision_id: revision.id, user: buyer.clone(), on_behalf_of: None };
             let artifacts = [(role.name.clone(), self.output.clone())].into();
             let answer = submission::Answer { artifacts, ..Default::default() };
-            let sale = Some(Sale { operation, buyer, goods: Goods::Delivery });
+            let buyers = [buyer].into_iter().chain(self.issued_by.clone()).collect();
+            let sale = Some(Sale { operation, buyers, goods: Goods::Delivery });
             (
                 Submission { sale, ..Submission::new(operation.derive(), attempt, &answer, now()) },
                 self.output.clone(),

@@ -59,6 +59,11 @@ impl Call<'_> {
         let submission = store.submission(tenant, required("submission_id", &request.submission_id)?).await?;
         let revision = self.service.revision(&self.viewer, submission.attempt.revision_id).await?;
         self.require_author_or_operator(Some(&revision))?;
+        // With a new verifier each time, the results would spell out an entry that was not paid for.
+        let user = self.caller.user();
+        if submission.attempt.user != user && submission.sale.iter().any(|sale| sale.buyers.contains(&user)) {
+            return Err(Error::Forbidden("an author or operator who is not buying this work"));
+        }
         let trigger = if self.is_author_of(&revision) && !request.manual {
             Trigger::Rerun
         } else {

@@ -1,6 +1,6 @@
 //! What admission asks and reports, apart from the check of a delivery.
 
-use quittance_formats::{AccountId, OperationId, Timestamp};
+use quittance_formats::{OperationId, Timestamp};
 use quittance_proto::convert::{duration, read_timestamp, timestamp};
 use quittance_proto::verification::v1 as api;
 use quittance_runtime::problem::{Problem, optional, required};
@@ -46,8 +46,8 @@ impl Call<'_> {
     ) -> Result<api::JudgeBountyResponse> {
         let bounty = self.bounty(request.terms)?;
         let revision = self.service.revision(&self.viewer, bounty.revision_id).await?;
-        let unpayable = request.unpayable.iter().map(|account| required("unpayable", account));
-        let unpayable = unpayable.collect::<Result<Vec<AccountId>, _>>()?;
+        let unpayable = request.unpayable.iter().map(|entry| required("unpayable", entry));
+        let unpayable = unpayable.collect::<Result<Vec<_>, _>>()?;
         Ok(match self.service.store.judge_bounty(bounty, &revision, &unpayable).await? {
             Standing::Won { submission, run, payee } => {
                 let winner = api::Winner {

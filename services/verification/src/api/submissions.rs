@@ -85,8 +85,8 @@ impl Call<'_> {
         }
         let (id, payee) = (required("bounty_id", &request.bounty_id)?, required("payee", &request.payee)?);
         let bounty = self.service.store.bounty(self.viewer.tenant(), id).await?;
-        let buyer = bounty.ok_or_else(|| Error::not_found("open bounty", id))?.sponsor;
-        Ok(Some(Sale { operation: id.derive(), buyer, goods: Goods::Entry { payee } }))
+        let buyers = vec![bounty.ok_or_else(|| Error::not_found("open bounty", id))?.sponsor];
+        Ok(Some(Sale { operation: id.derive(), buyers, goods: Goods::Entry { payee } }))
     }
 
     pub(super) async fn get_submission(
@@ -192,7 +192,7 @@ impl Call<'_> {
     /// The work itself is for its submitter, operators, the reviewers of `runs`, and a buyer who has paid.
     fn may_read(&self, submission: &Submission, runs: &[Record]) -> bool {
         let user = self.caller.user();
-        let is_buyer = submission.sale.as_ref().is_some_and(|sale| sale.buyer == user);
+        let is_buyer = submission.sale.as_ref().is_some_and(|sale| sale.buyers.contains(&user));
         let is_keeper = submission.attempt.user == user || self.viewer.is_operator() && !is_buyer;
         is_keeper && !submission.is_delivery()
             || runs.iter().any(|record| record.run.has_reviewer(&user) || is_buyer && record.is_paid)

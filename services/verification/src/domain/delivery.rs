@@ -29,27 +29,25 @@ pub struct Delivery {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Test {
     Digest(Digest),
-    Schema { revision: RevisionId, objection: Option<String> },
+    /// Which part of the schema failed is not kept, since it would tell the buyer about an unpaid output.
+    Schema {
+        revision: RevisionId,
+        is_met: bool,
+    },
 }
 
 impl Test {
     pub fn of_digest(output: Blob, expected: Digest) -> Option<Self> {
         (expected != output.content_hash).then_some(Self::Digest(expected))
     }
-
-    /// `finding` is verified or refuted.
-    pub fn of_schema(revision: RevisionId, finding: Finding) -> Self {
-        let objection = (finding.outcome != Outcome::Verified).then_some(finding.evidence_md);
-        Self::Schema { revision, objection }
-    }
 }
 
 impl Delivery {
     pub fn outcome(&self) -> Outcome {
         match &self.test {
-            None | Some(Test::Schema { objection: None, .. }) => Outcome::Verified,
+            None | Some(Test::Schema { is_met: true, .. }) => Outcome::Verified,
             Some(Test::Digest(expected)) => compare_digests(self.output.content_hash, *expected),
-            Some(Test::Schema { objection: Some(_), .. }) => Outcome::Refuted,
+            Some(Test::Schema { is_met: false, .. }) => Outcome::Refuted,
         }
     }
 
@@ -67,9 +65,12 @@ impl Delivery {
         let (builtin, finding) = match &self.test {
             None => compare(observed),
             Some(Test::Digest(expected)) => compare(*expected),
-            Some(Test::Schema { objection, .. }) => (
+            Some(Test::Schema { is_met, .. }) => (
                 Builtin::JsonSchema { role: OUTPUT, schema: String::new() },
-                Finding::new(self.outcome(), objection.as_deref().unwrap_or(SATISFIED)),
+                Finding::new(
+                    self.outcome(),
+                    if *is_met { SATISFIED } else { "The document fails the schema." },
+                ),
             ),
         };
         let (revision_id, at) = (self.schema().unwrap_or_else(|| digest_id(tenant)), self.checked_at);

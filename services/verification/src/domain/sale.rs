@@ -4,13 +4,15 @@ use quittance_formats::{AccountId, BountyId, OperationId, UserId};
 use serde::{Deserialize, Serialize};
 
 use super::contract::Terms;
+use super::finding::Outcome;
 use super::run::{Record, Run};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sale {
     /// The paid call or the bounty.
     pub operation: OperationId,
-    pub buyer: UserId,
+    /// The sponsor, or the caller and whoever issued its grant.
+    pub buyers: Vec<UserId>,
     pub goods: Goods,
 }
 
@@ -44,7 +46,7 @@ impl Run {
 
     /// Whether `user` made the work or is buying it, and so may not judge it.
     pub fn involves(&self, user: &UserId) -> bool {
-        self.attempt.involves(user) || self.sale.as_ref().is_some_and(|sale| sale.buyer == *user)
+        self.attempt.involves(user) || self.sale.as_ref().is_some_and(|sale| sale.buyers.contains(user))
     }
 }
 
@@ -52,11 +54,14 @@ impl Record {
     /// Whether a reader must be kept from all that the verifier wrote, since it could have copied
     /// the work there. An entry is no secret from its maker, and an operator sees all but its own purchases.
     pub fn is_withheld(&self, terms: &Terms, reader: Option<&UserId>, is_operator: bool) -> bool {
-        let Some(sale) = self.run.sale.as_ref().filter(|_| !self.is_paid && terms.could_quote_the_work())
-        else {
+        // Even a built-in tells of the work when it says which part of a schema was broken.
+        let is_refuted =
+            self.run.settled().is_some_and(|settled| settled.finding.outcome == Outcome::Refuted);
+        let could_tell = is_refuted || terms.could_quote_the_work();
+        let Some(sale) = self.run.sale.as_ref().filter(|_| !self.is_paid && could_tell) else {
             return false;
         };
         let is_maker = !sale.is_delivery() && reader == Some(&self.run.attempt.user);
-        !is_maker && (!is_operator || reader == Some(&sale.buyer))
+        !is_maker && (!is_operator || reader.is_some_and(|reader| sale.buyers.contains(reader)))
     }
 }

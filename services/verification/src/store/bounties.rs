@@ -38,7 +38,7 @@ impl Store {
         &self,
         fresh: Bounty,
         revision: &Revision,
-        unpayable: &[AccountId],
+        unpayable: &[SubmissionId],
     ) -> Result<Standing, DbError> {
         let mut transaction = self.database.begin().await?;
         let (mut stored, mut bounty) = lock(&mut transaction, fresh).await?;
@@ -48,7 +48,7 @@ impl Store {
         } else {
             contenders(&mut transaction, &bounty).await?
         };
-        entries.retain(|entry| !unpayable.contains(&entry.payee));
+        entries.retain(|entry| !entry.runs.iter().any(|it| unpayable.contains(&it.run.submission_id)));
         let standing = bounty.judge(revision, entries, now);
         if stored.get(&bounty.key()) != Some(&bounty) {
             stored.put(bounty);

@@ -15,7 +15,7 @@ type DeliveryRow = (RunId, Body<Delivery>, Option<Body<Revocation>>);
 
 const DELIVERIES: &str = "SELECT id, body, revocation FROM deliveries";
 /// Leaves its parenthesis open.
-const UNLESS_UNPAID: &str = "AND (buyer IS NULL \
+const UNLESS_UNPAID: &str = "AND (buyers IS NULL \
     OR EXISTS (SELECT 1 FROM paid WHERE paid.tenant = runs.tenant AND paid.submission_id = runs.submission_id)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -163,7 +163,9 @@ impl Filter {
             .and("awaiting IS NOT NULL AND awaiting LIKE ?", self.awaiting.as_ref().map(containing));
         let query = match (asks_for_scores, sight.released_by, &sight.user) {
             (false, ..) => query,
-            (true, None, Some(operator)) => query.then(UNLESS_UNPAID).then("OR buyer <> ?)").bind(operator),
+            (true, None, Some(operator)) => {
+                query.then(UNLESS_UNPAID).then("OR buyers NOT LIKE ?)").bind(containing(operator))
+            }
             (true, ..) => query.then(UNLESS_UNPAID).then(")"),
         };
         let submissions = sight.submissions && self.source != Some(Source::Delivery);

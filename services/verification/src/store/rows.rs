@@ -14,7 +14,7 @@ use crate::domain::run::{Record, Revocation, Run};
 pub const RUNS: Table = Table {
     name: "runs",
     key: &["tenant", "id"],
-    fixed: &["submission_id", "revision_id", "is_public", "operation_id", "buyer", "parties"],
+    fixed: &["submission_id", "revision_id", "is_public", "operation_id", "buyers", "parties"],
     mutable: &["status", "result", "score", "sealed_until", "implementations", "awaiting", "due_at", "body"],
 };
 
@@ -41,12 +41,19 @@ impl Columns for RunRow<'_> {
     fn append_to(&self, values: &mut Vec<Value>) {
         let Self { tenant, revision, run, due_at } = self;
         let finding = run.settled().map(|settled| &settled.finding);
-        let (operation, buyer) = run.sale.as_ref().map(|sale| (sale.operation, &sale.buyer)).unzip();
-        let parties = run
-            .is_delivery()
-            .then(|| id_list(revision.contract.terms.judges().chain([&revision.author]).chain(buyer)));
+        let (operation, buyers) = run.sale.as_ref().map(|sale| (sale.operation, &sale.buyers)).unzip();
+        let parties = run.is_delivery().then(|| {
+            id_list(
+                revision
+                    .contract
+                    .terms
+                    .judges()
+                    .chain([&revision.author])
+                    .chain(buyers.into_iter().flatten()),
+            )
+        });
         let is_public = revision.edition.public && !run.is_delivery();
-        (tenant, run.id, run.submission_id, revision.id, is_public, operation, buyer, parties)
+        (tenant, run.id, run.submission_id, revision.id, is_public, operation, buyers.map(id_list), parties)
             .append_to(values);
         (
             run.status() as i64,

@@ -79,9 +79,9 @@ CREATE TABLE runs (
     submission_id NAME NOT NULL,
     revision_id NAME NOT NULL,
     is_public BIGINT NOT NULL,
-    -- The paid call or the bounty, and who pays, if the work is for sale.
+    -- The paid call or the bounty, and the list of its buyers, if the work is for sale.
     operation_id NAME,
-    buyer NAME,
+    buyers NAME,
     -- For the output of a paid call, the list of users whom it concerns.
     parties NAME,
     -- 0 queued, 1 running, 2 finished.
@@ -169,7 +169,7 @@ CREATE TRIGGER deliveries_are_kept BEFORE DELETE ON deliveries
 BEGIN SELECT RAISE(ABORT, 'a run is immutable'); END;
 
 CREATE TRIGGER runs_go_forward
-BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, operation_id, buyer, parties, status,
+BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, operation_id, buyers, parties, status,
     result, score, sealed_until, implementations, awaiting, due_at, body ON runs
 WHEN OLD.status = 2 OR NEW.status < OLD.status
 BEGIN SELECT RAISE(ABORT, 'a run is immutable'); END;
@@ -195,7 +195,7 @@ CREATE TRIGGER runs_are_kept BEFORE DELETE OR TRUNCATE ON runs EXECUTE FUNCTION 
 CREATE TRIGGER deliveries_are_kept BEFORE DELETE OR TRUNCATE ON deliveries EXECUTE FUNCTION refuse();
 
 CREATE TRIGGER runs_go_forward
-BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, operation_id, buyer, parties, status,
+BEFORE UPDATE OF tenant, id, submission_id, revision_id, is_public, operation_id, buyers, parties, status,
     result, score, sealed_until, implementations, awaiting, due_at, body ON runs
 FOR EACH ROW WHEN (OLD.status = 2 OR NEW.status < OLD.status) EXECUTE FUNCTION refuse();
 CREATE TRIGGER deliveries_are_finished BEFORE UPDATE OF tenant, id, requested_by, verified, schema_id, body ON deliveries

@@ -44,7 +44,7 @@ impl Step<'_> {
 
     pub(super) fn on_unpayable(&mut self) -> Option<Effect> {
         let bounty = self.bounty()?;
-        bounty.unpayable.push(bounty.awards.last()?.payee.clone());
+        bounty.unpayable.push(bounty.awards.last()?.submission);
         self.operation.setback = None;
         Some(self.reopen_contest())
     }

@@ -327,7 +327,10 @@ impl Step<'_> {
             | Phase::Calling { .. }
             | Phase::Contested
             | Phase::Awarding => self.advance(Phase::Settling(given_up)),
-            Phase::Reporting(conclusion, money) => self.advance(Phase::Signing(conclusion, money)),
+            // Unless verification hears of the payment, the buyer can never read what it paid for.
+            Phase::Reporting(conclusion, money) if is_refused => {
+                self.advance(Phase::Signing(conclusion, money))
+            }
             Phase::Checking(delivery) => {
                 self.advance(Phase::Settling(Conclusion { delivery: Some(delivery), ..given_up }));
             }
@@ -339,7 +342,11 @@ impl Step<'_> {
                 let outcome = Outcome::NotRefunded(RefundRefusal::GivenUp);
                 self.advance(Phase::Signing(outcome.into(), Money::Untouched));
             }
-            Phase::Settling(_) | Phase::Refunding | Phase::Signing(..) | Phase::Ended(..) => {}
+            Phase::Settling(_)
+            | Phase::Refunding
+            | Phase::Reporting(..)
+            | Phase::Signing(..)
+            | Phase::Ended(..) => {}
         }
         self.commit_progress(None)
     }

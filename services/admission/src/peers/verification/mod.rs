@@ -100,12 +100,14 @@ impl Verification {
 }
 
 fn item(operation: &Operation, output: Option<Canonical>, trace: &str) -> CheckItem {
+    let issuer = operation.request.grant.as_ref().and_then(|grant| grant.issued_by.as_ref());
     CheckItem {
         tenant: (&operation.request.tenant).into(),
         traceparent: trace.into(),
         operation_id: operation.id.to_string(),
         output: output.map(Canonical::into_bytes).unwrap_or_default(),
         requested_by: (&operation.request.requested_by).into(),
+        issued_by: issuer.map(Into::into).unwrap_or_default(),
         ..CheckItem::default()
     }
 }

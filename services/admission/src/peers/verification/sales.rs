@@ -13,7 +13,7 @@ pub type Revoked = (Tenant, OperationId, RunId);
 
 impl Verification {
     pub async fn judge(&self, operation: &Operation, bounty: &Bounty) -> Result<Event, PeerError> {
-        let unpayable = bounty.unpayable.iter().map(Into::into).collect();
+        let unpayable = bounty.unpayable.iter().map(ToString::to_string).collect();
         let message = pb::JudgeBountyRequest { terms: Some(terms(operation, bounty)), unpayable };
         let rpc = |it| async { self.client.clone().judge_bounty(it).await };
         Ok(Event::Ruled(match VERIFICATION.ask(&operation.request.tenant, message, rpc).await? {
