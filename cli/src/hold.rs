@@ -56,6 +56,7 @@ fn describe(hold: &Hold) -> Record {
         .with_text("payee", &hold.payee)
         .with("amount", hold.amount)
         .with("captured", standing.captured)
+        .with_nonzero("fee", hold.fee)
         .with("refunded", hold.refunds.iter().map(|refund| refund.amount).sum::<i64>())
         .with_text("currency", &hold.currency)
         .with("rail", hold.rail().word())

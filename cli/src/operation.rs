@@ -217,7 +217,9 @@ pub fn with_ending(record: Record, operation: &Operation, with_receipt: bool) ->
         .with_some("refund_of", refund.map(|refund| refund.original_operation_id.as_str()))
         .with_some("funded_by", refund.map(|refund| refund.funding_account.as_str()))
         .with_some("refunded", operation.ending.as_ref().and(refund).map(|refund| refund.refunded))
+        .with_nonzero("fee_returned", refund.map_or(0, |refund| refund.fee_returned))
         .with_some("charged", operation.ending.as_ref().map(|ending| ending.charged))
+        .with_nonzero("fee", operation.ending.as_ref().map_or(0, |ending| ending.fee))
         .with("currency", operation.currency.as_str());
     let Some(ending) = &operation.ending else { return Ok(record) };
     Ok(record

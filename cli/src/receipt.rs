@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context as _, ensure};
 use clap::Subcommand;
 use quittance_formats::{
-    Digest,
+    Amount, Digest,
     json::{Canonical, DEFAULT_DEPTH, MOST_DEPTH},
     keys::KeySet,
     receipt::{Decision, Receipt, Seal},
@@ -98,6 +98,7 @@ fn describe(seal: &Seal, receipt: &Receipt) -> Record {
         .with("tool", receipt.tool_name.as_str())
         .with("price", call.price.units())
         .with("charged", money.cost_charged.units())
+        .with_some("fee", call.fee.map(|fee| fee.amount.units()))
         .with("currency", money.currency.as_str())
         .with("settlement", call.settlement.to_string())
         .with("content_hash", receipt.content_hash.to_string())
@@ -107,5 +108,6 @@ fn describe(seal: &Seal, receipt: &Receipt) -> Record {
         .with_some("approved_by", call.approved_by.as_ref().map(|user| user.as_str()))
         .with_some("refund_of", refund.map(|refund| refund.original_operation_id.to_string()))
         .with_some("refunded", refund.map(|refund| refund.amount.units()))
+        .with_some("fee_returned", refund.and_then(|refund| refund.fee_returned).map(Amount::units))
         .with_some("funded_by", refund.map(|refund| refund.funded_by.as_str()))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use quittance_formats::{AccountId, SellerId, keys::PublicKey};
+use quittance_formats::{AccountId, Amount, BasisPoints, FeeRate, SellerId, keys::PublicKey};
 use quittance_proto::{
     admission::v1::{transform::Edit, *},
     convert,
@@ -63,6 +63,12 @@ pub struct Add {
     /// The public key that signs its listings of findings
     #[arg(long, value_name = "KEY", value_parser = keypair::public)]
     listing_key: Option<PublicKey>,
+    /// The platform's part of each charge, in basis points: 250 is 2.5%. It is rounded down
+    #[arg(long, value_name = "N", default_value = "0", allow_negative_numbers = true)]
+    fee_bps: BasisPoints,
+    /// What the platform takes of each charge besides. A fee is never more than its charge
+    #[arg(long, value_name = "AMOUNT", default_value = "0", allow_negative_numbers = true)]
+    fee_fixed: Amount,
     /// Replace a seller of this name. Open calls keep the old settings
     #[arg(long)]
     replace: bool,
@@ -83,6 +89,7 @@ impl From<Add> for RegisterSellerRequest {
             transforms: edits.map(|edit| Transform { edit: Some(edit) }).collect(),
             max_concurrency: add.max_concurrency.unwrap_or_default(),
             listing_key: text_or_empty(&add.listing_key),
+            fee: Some(FeeRate { basis_points: add.fee_bps, fixed: add.fee_fixed }.into()),
         };
         Self { seller: Some(seller), replace: add.replace }
     }
@@ -134,6 +141,8 @@ fn describe(seller: &Seller) -> Record {
         .with_some("timeout", timeout.map(|timeout| humantime::format_duration(timeout).to_string()))
         .with("idempotent", seller.idempotent)
         .with_text("listing_key", &seller.listing_key)
+        .with_some("fee_bps", seller.fee.map(|fee| fee.basis_points))
+        .with_some("fee_fixed", seller.fee.map(|fee| fee.fixed))
         .with("max_concurrency", seller.max_concurrency)
         .with("transforms", edits.collect::<Field>())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quittance_formats::{
-    HexError, Rail, State, Timestamp,
+    FeeRate, HexError, Rail, State, Timestamp,
     constraint::Constraint,
     keys::{KeySet, KeyStatus, PublishedKey},
 };
@@ -42,6 +42,23 @@ pub fn read_rail(number: i32) -> Result<Option<Rail>, prost::UnknownEnumValue> {
         common::v1::Rail::ReversibleHold => Some(Rail::ReversibleHold),
         common::v1::Rail::PrepaidFinal => Some(Rail::PrepaidFinal),
     })
+}
+
+impl From<FeeRate> for common::v1::FeeRate {
+    fn from(rate: FeeRate) -> Self {
+        Self { basis_points: rate.basis_points.into(), fixed: rate.fixed.units() }
+    }
+}
+
+impl TryFrom<common::v1::FeeRate> for FeeRate {
+    type Error = String;
+
+    fn try_from(rate: common::v1::FeeRate) -> Result<Self, String> {
+        Ok(Self {
+            basis_points: rate.basis_points.try_into().map_err(|rule| format!("`basis_points` {rule}"))?,
+            fixed: rate.fixed.try_into().map_err(|rule| format!("`fixed` {rule}"))?,
+        })
+    }
 }
 
 impl From<&Constraint> for admission::v1::Constraint {

@@ -6,6 +6,7 @@
 
 mod audit;
 mod backup;
+mod books;
 mod calls;
 mod chaos;
 mod cli;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use quittance_admission::domain::{
     Denial, FindingRefusal, Operation, Outcome, Purchase, RefundRefusal, Refusal,
 };
-use quittance_formats::{Amount, Digest, OperationId, Rail, State, finding::RecoveryMarker};
+use quittance_formats::{Digest, OperationId, Rail, State, finding::RecoveryMarker};
 use quittance_payments::domain::{Hold, HoldState};
 use strum::EnumIter;
 
@@ -92,7 +92,7 @@ fn check_recovery(recovery: &Operation, marker: &RecoveryMarker, records: &Recor
 
 fn check_refund_total(hold: &Hold) -> Result<()> {
     let captured = if let HoldState::Captured(amount) = hold.state { amount.units() } else { 0 };
-    let refunded: i64 = hold.applied_refunds().map(|(_, amount)| amount.units()).sum();
+    let refunded: i64 = hold.applied_refunds().map(|(_, refund)| refund.amount.units()).sum();
     ensure!(refunded <= captured, "Promise 8: {refunded} was refunded of {captured}");
     Ok(())
 }
@@ -101,8 +101,8 @@ fn check_refund(operation: &Operation, records: &Records) -> Result<()> {
     let Some((refund, (_, money))) = operation.refund().zip(operation.ending()) else { return Ok(()) };
     let hold = records.ledger.holds.get(&(operation.key().0, refund.original));
     let made = hold.into_iter().flat_map(Hold::applied_refunds).filter(|(it, _)| it.order.id == operation.id);
-    let made = Vec::from_iter(made.map(|(_, amount)| amount));
-    let told = Vec::from_iter(Some(money.refunded()).filter(|amount| *amount != Amount::ZERO));
+    let made = Vec::from_iter(made.map(|(_, split)| split));
+    let told = Vec::from_iter(Some(money.refunded()).filter(|split| !split.amount.is_zero()));
     ensure!(made == told, "Promise 6: the ledger refunded {made:?}");
     Ok(())
 }
@@ -121,6 +121,8 @@ pub enum Feat {
     RecoveryAfterRefund,
     RecoveriesSpent,
     RefundUncovered,
+    FeeReturned,
+    FeeUncovered,
     VerifiedOnRetry,
     ScoreTooLow,
     BountyWon,
@@ -149,6 +151,8 @@ impl Feat {
             (is_refused(Refusal::Finding(FindingRefusal::Refunded)), Self::RecoveryAfterRefund),
             (is_refused(Refusal::Finding(FindingRefusal::RecoveriesSpent)), Self::RecoveriesSpent),
             (ends(Outcome::NotRefunded(RefundRefusal::InsufficientFunds)), Self::RefundUncovered),
+            (operation.ending().is_some_and(|(_, money)| !money.refunded().fee.is_zero()), Self::FeeReturned),
+            (ends(Outcome::NotRefunded(RefundRefusal::FeeUncovered)), Self::FeeUncovered),
             (is_allowed && operation.trial.as_ref().is_some_and(|it| it.retries > 0), Self::VerifiedOnRetry),
             (ends(Outcome::Denied(Denial::ScoreTooLow)), Self::ScoreTooLow),
             (is_allowed && operation.bounty().is_some(), Self::BountyWon),

@@ -9,6 +9,7 @@ mod contract;
 mod delegation;
 mod driver;
 mod faults;
+mod fees;
 #[path = "../../services/payments/tests/ledger/rows.rs"]
 mod ledger_rows;
 mod market;

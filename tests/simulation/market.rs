@@ -7,7 +7,7 @@ use quittance_admission::domain::{
     Request, Seller, SignedListing, Stage, Terms,
 };
 use quittance_formats::{
-    Digest, Hex, Id, OperationId, Rail, UserId,
+    Digest, FeeRate, Hex, Id, OperationId, Rail, UserId,
     constraint::{Constraint, Threshold},
     finding::Listing,
     json::Canonical,
@@ -19,6 +19,7 @@ use quittance_runtime::working_set::Keyed;
 use crate::{
     driver::drive,
     faults::{Message, send},
+    fees,
     services::{self, KEY},
     verifiers,
     world::{Clock, REPLICAS, World},
@@ -27,7 +28,7 @@ use crate::{
 const ORDERS: u32 = 14;
 pub const PAYERS: [&str; 2] = ["alice", "carol"];
 pub const PAYEE: &str = "bob";
-const SELLERS: [(&str, bool); 2] = [("once", false), ("idempotent", true)];
+pub const SELLERS: [(&str, bool); 2] = [("once", false), ("idempotent", true)];
 
 /// What a buyer was told: that its request is this operation.
 pub struct Sighting {
@@ -78,8 +79,8 @@ pub fn transfer(world: &World, direction: Direction, account: &str, request_id: 
     services::post(world, &ledger::Command::Transfer(order));
 }
 
-fn register(world: &World, id: &str, idempotent: bool) {
-    let seller = seller(id, idempotent);
+pub fn register(world: &World, id: &str, idempotent: bool) {
+    let seller = Seller { fee: fees::rate(world), ..seller(id, idempotent) };
     world.records.borrow_mut().admission.sellers.insert(seller.key(), seller.into());
 }
 
@@ -96,6 +97,7 @@ pub fn seller(id: &str, idempotent: bool) -> Seller {
         transforms: Vec::new(),
         max_concurrency: ORDERS,
         listing_key: Some(KEY.public_key()),
+        fee: FeeRate::default(),
     }
 }
 

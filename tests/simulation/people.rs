@@ -36,6 +36,7 @@ pub fn arrive(world: &Rc<World>) {
     habit(1_000, cancel);
     habit(1_000, revoke);
     habit(3_000, refund);
+    habit(6_000, crate::fees::meddle);
     habit(4_000, recover);
     habit(5_000, pay_out);
     habit(12_000, verifiers::sponsor);

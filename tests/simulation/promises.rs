@@ -44,6 +44,7 @@ impl Referee {
         for case in changed.iter().filter_map(|id| Case::of(records, id)) {
             let checked = self.check_case(&case).and_then(|()| self.contract.check(case.operation, records));
             let checked = checked.and_then(|()| crate::sales::check(case.operation, records));
+            let checked = checked.and_then(|()| crate::fees::check(case.operation, records));
             checked.with_context(|| format!("{:?}\n{:?}", case.operation, case.hold))?;
         }
         if self.entries_checked != records.ledger.entries.len() {
@@ -194,7 +195,7 @@ impl<'a> Case<'a> {
             charged == self.captured().unwrap_or_default(),
             "Promise 6: the receipt says {charged} was charged"
         );
-        let refunded = self.operation.ending().map_or(Amount::ZERO, |(_, money)| money.refunded());
+        let refunded = self.operation.ending().map_or(Amount::ZERO, |(_, money)| money.refunded().amount);
         let signed_refund = metadata.quittance.refund.map_or(Amount::ZERO, |refund| refund.amount);
         ensure!(signed_refund == refunded, "Promise 6: the receipt says {signed_refund} was refunded");
         ensure!(

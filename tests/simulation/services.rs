@@ -65,6 +65,7 @@ pub fn hold(operation: &Operation, lifetime: Duration) -> ledger::Command {
         amount: terms.price,
         currency: operation.currency().clone(),
         rail: terms.rail,
+        fee: operation.fee_rate().unwrap_or_default(),
     };
     ledger::Command::Hold { key: operation.key(), terms, lifetime }
 }
@@ -122,6 +123,7 @@ pub fn read_refund(outcome: ledger::Outcome) -> Event {
         ledger::RefundRefusal::InsufficientFunds => RefundRefusal::InsufficientFunds,
         ledger::RefundRefusal::UnknownFunder => RefundRefusal::UnknownFunder,
         ledger::RefundRefusal::TooMany => RefundRefusal::TooMany,
+        ledger::RefundRefusal::FeeUncovered => RefundRefusal::FeeUncovered,
     }))
 }
 

@@ -161,6 +161,11 @@ async fn check_refund(client: &Client, receipt: &Receipt) -> anyhow::Result<Opti
     if signed != ledger || made.is_some_and(|made| made.funding_account != refund.funded_by.as_str()) {
         return Ok(Some(Breach::RefundDiffers { signed, ledger }));
     }
+    let (signed, ledger) =
+        (refund.fee_returned.unwrap_or_default().units(), made.map_or(0, |made| made.fee_returned));
+    if signed != ledger {
+        return Ok(Some(Breach::FeeDiffers { signed, ledger }));
+    }
     let ending = original.operation.and_then(|operation| operation.ending);
     let seal = ending.and_then(|ending| Seal::of(&Canonical::from_stored(ending.receipt)).ok());
     Ok((seal.map(|seal| seal.id) != Some(refund.original_receipt_id)).then_some(Breach::OriginalDiffers))

@@ -43,6 +43,8 @@ pub enum Breach {
     ReceiptDiffers(&'static str),
     #[error("its receipt says {settlement} with {charged} charged, but the ledger has {ledger}")]
     LedgerDiffers { settlement: Settlement, charged: i64, ledger: Money },
+    #[error("its receipt says that the platform's part was {signed}, but the ledger has {ledger}")]
+    FeeDiffers { signed: i64, ledger: i64 },
     #[error("it was charged {0}, though it was neither allowed nor prepaid")]
     ChargedWithoutAllow(i64),
     #[error("it was allowed, but its price was never settled")]
@@ -132,7 +134,7 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
         Some((ending, Ok((_, receipt)))) => {
             breaches.extend(finding(&receipt, money));
             breaches.extend(receipt_difference(operation, ending, &receipt).map(Breach::ReceiptDiffers));
-            breaches.extend(against_ledger(&receipt, money));
+            breaches.extend(against_ledger(&receipt, money).or_else(|| fee(&receipt, hold)));
             if !matches!(&receipt.decision, Decision::Incomplete { reason } if reason.starts_with("an operator gave up"))
             {
                 breaches.extend(
@@ -219,6 +221,12 @@ fn against_ledger(receipt: &Receipt, ledger: Money) -> Option<Breach> {
         _ => false,
     };
     (!agrees).then_some(Breach::LedgerDiffers { settlement, charged, ledger })
+}
+
+fn fee(receipt: &Receipt, hold: Option<&Hold>) -> Option<Breach> {
+    let signed = receipt.metadata.quittance.fee.map_or(0, |fee| fee.amount.units());
+    let ledger = hold.map_or(0, |hold| hold.fee);
+    (signed != ledger).then_some(Breach::FeeDiffers { signed, ledger })
 }
 
 fn fair_charge(receipt: &Receipt) -> Option<Breach> {

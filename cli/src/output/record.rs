@@ -41,6 +41,11 @@ impl Record {
         self.with_some(name, Some(text).filter(|text| !text.is_empty()))
     }
 
+    /// Adds the field unless it is zero, which is how the API leaves a number out.
+    pub fn with_nonzero(self, name: &'static str, number: i64) -> Self {
+        self.with_some(name, Some(number).filter(|number| *number != 0))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Field> {
         self.0.iter().find(|(each, _)| *each == name).map(|(_, field)| field)
     }

@@ -7,6 +7,7 @@ pub mod json;
 pub mod keys;
 pub mod receipt;
 
+mod fee;
 mod hex;
 mod id;
 mod money;
@@ -15,6 +16,7 @@ mod state;
 mod text;
 mod time;
 
+pub use fee::{BasisPoints, BasisPointsError, FeeRate, Split};
 pub use hex::{Digest, Hex, HexError};
 pub use id::{BountyId, Id, IdError, IdKind, OperationId, RevisionId, RunId, SubmissionId};
 pub use money::{Amount, AmountError, Rail};

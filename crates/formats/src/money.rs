@@ -43,6 +43,12 @@ impl Amount {
     pub fn saturating_sub(self, other: Self) -> Self {
         self.checked_sub(other).unwrap_or_default()
     }
+
+    /// As much of this as `part` is of `whole`, rounded down, and at most all of it.
+    pub fn share(self, part: Self, whole: Self) -> Self {
+        let share = (i128::from(self.0) * i128::from(part.min(whole).0)).checked_div(whole.0.into());
+        Self(share.and_then(|share| share.try_into().ok()).unwrap_or(0))
+    }
 }
 
 impl TryFrom<i64> for Amount {

@@ -137,6 +137,16 @@ impl AccountId {
     pub fn is_clearing(&self) -> bool {
         self.0.starts_with(CLEARING_PREFIX)
     }
+
+    /// The account that the platform's fees in `currency` go to.
+    pub fn fees(currency: &Currency) -> Self {
+        Self(smol_str::format_smolstr!("{FEES_PREFIX}{currency}"))
+    }
+
+    pub fn is_for_fees(&self) -> bool {
+        self.0.starts_with(FEES_PREFIX)
+    }
 }
 
 const CLEARING_PREFIX: &str = "clearing:";
+const FEES_PREFIX: &str = "fees:";

@@ -26,8 +26,8 @@ pub use finding::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, Amount, BountyId, Currency, Digest, OperationId, Rail, RequestId, RunId, SellerId, State,
-    SubmissionId, Tenant, ToolName, UserId,
+    AccountId, Amount, BasisPoints, BountyId, Currency, Digest, OperationId, Rail, RequestId, RunId,
+    SellerId, State, SubmissionId, Tenant, ToolName, UserId,
     constraint::VerifiedRun,
     json::Canonical,
     keys::{KeySet, PublicKey, Sign},
@@ -160,6 +160,9 @@ pub struct Particulars {
     /// The ids of the grants that `capability_id` was delegated from, root first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delegated_from: Vec<Digest>,
+    /// Present if the seller has a fee.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fee: Option<Fee>,
     pub invocations_spent: u32,
     pub operation_id: OperationId,
     /// The size of the output that `content_hash` stands for.
@@ -185,6 +188,15 @@ pub struct Particulars {
     pub verification: Option<VerifiedRun>,
 }
 
+/// The platform's part of `cost_charged`, with the rate that it comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fee {
+    pub amount: Amount,
+    pub basis_points: BasisPoints,
+    pub fixed: Amount,
+}
+
 /// What a bounty's receipt adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -201,6 +213,9 @@ pub struct Bounty {
 pub struct Refund {
     /// What went back to the payer; zero if the refund was not applied.
     pub amount: Amount,
+    /// The part of `amount` that came out of the platform's fee, if any did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fee_returned: Option<Amount>,
     pub funded_by: AccountId,
     pub original_operation_id: OperationId,
     pub original_receipt_id: Digest,

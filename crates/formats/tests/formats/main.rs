@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod delegation;
+mod fees;
 mod grants;
 mod json;
 mod json_properties;

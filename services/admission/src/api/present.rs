@@ -1,6 +1,6 @@
 //! Admission's records as the API shows them. No output passes through here.
 
-use quittance_formats::{BountyId, Digest, OperationId, json::Canonical, receipt::Decision};
+use quittance_formats::{BountyId, Digest, FeeRate, OperationId, json::Canonical, receipt::Decision};
 use quittance_proto::{
     admission::v1::{self as pb, OperationState, transform::Edit},
     common::v1::Rail,
@@ -36,10 +36,12 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         max_invocations: caps.invocations.into(),
         max_total: caps.total.units(),
     };
+    let refunded = operation.ending().map(|(_, money)| money.refunded()).unwrap_or_default();
     let refund = operation.refund().map(|refund| pb::RefundDetails {
         original_operation_id: refund.original.to_string(),
         funding_account: (&refund.funder).into(),
-        refunded: operation.ending().map_or(0, |(_, money)| money.refunded().units()),
+        refunded: refunded.amount.units(),
+        fee_returned: refunded.fee.units(),
     });
     let bounty = operation.bounty().map(|bounty| pb::BountyDetails {
         bounty_id: BountyId::to_string(&operation.id.derive()),
@@ -48,6 +50,7 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         opened: bounty.is_announced,
         submission_id: bounty.winner.as_ref().map(|winner| winner.submission.to_string()).unwrap_or_default(),
     });
+    let fee = operation.fee_rate().unwrap_or_default();
     pb::Operation {
         operation_id: operation.id.to_string(),
         request_id: (&request.request_id).into(),
@@ -61,7 +64,7 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         rail: Rail::from(request.terms.rail).into(),
         requested_by: (&request.requested_by).into(),
         history: operation.history().map(change).collect(),
-        ending: operation.ending().map(|(conclusion, money)| ending(conclusion, money, receipt)),
+        ending: operation.ending().map(|(conclusion, money)| ending(conclusion, money, fee, receipt)),
         setback: operation.setback.as_ref().map(|it| setback(operation.id, it)),
         dispute_reads: operation.dispute_reads.iter().map(dispute_read).collect(),
         arguments_sha256: request.arguments.to_string(),
@@ -90,7 +93,7 @@ pub fn listed(Listed { id, stored }: Listed) -> pb::Operation {
     stored.map_or_else(damaged, operation)
 }
 
-fn ending(conclusion: &Conclusion, money: Money, receipt: Option<Canonical>) -> pb::Ending {
+fn ending(conclusion: &Conclusion, money: Money, fee: FeeRate, receipt: Option<Canonical>) -> pb::Ending {
     let (decision, guard, reason) = match conclusion.outcome.decision() {
         Decision::Allow => (pb::Decision::Allow, String::new(), String::new()),
         Decision::Deny { guard, reason } => (pb::Decision::Deny, guard, reason),
@@ -101,6 +104,7 @@ fn ending(conclusion: &Conclusion, money: Money, receipt: Option<Canonical>) -> 
         guard,
         reason,
         charged: money.charged().units(),
+        fee: fee.split(money.charged()).fee.units(),
         run_id: conclusion.run.map(|run| run.to_string()).unwrap_or_default(),
         receipt: receipt.map(|receipt| receipt.to_string()).unwrap_or_default(),
         streamed: conclusion.delivery.is_some_and(|delivery| delivery.form == Form::Stream),
@@ -143,6 +147,7 @@ pub fn seller(seller: &Seller) -> pb::Seller {
         transforms: seller.transforms.iter().map(transform).collect(),
         max_concurrency: seller.max_concurrency.try_into().unwrap_or(i32::MAX),
         listing_key: seller.listing_key.map(|key| key.to_string()).unwrap_or_default(),
+        fee: seller.fee.if_any().map(Into::into),
     }
 }
 

@@ -102,6 +102,7 @@ fn read(given: &pb::Seller, tenant: Tenant, payee: AccountId, currency: Currency
         transforms: given.transforms.iter().map(read_transform).collect::<Result<_>>()?,
         max_concurrency: if max_concurrency == 0 { DEFAULT_CONCURRENCY } else { max_concurrency },
         listing_key: optional("seller.listing_key", &given.listing_key)?,
+        fee: checked("seller.fee", given.fee.unwrap_or_default())?,
     })
 }
 

@@ -1,7 +1,7 @@
 //! The ways that an operation can end. Each reason is our own words, since a seller's could carry unpaid output.
 
 use quittance_formats::{
-    Amount, Digest, RunId, State,
+    Amount, Digest, RunId, Split, State,
     constraint::{DIGEST_MISMATCH_URN, Unenforceable},
     json::Canonical,
     receipt::Decision,
@@ -243,7 +243,7 @@ pub enum Money {
     Prepaid(Amount),
     Released,
     Expired,
-    Refunded(Amount),
+    Refunded(Split),
 }
 
 impl Money {
@@ -254,7 +254,7 @@ impl Money {
         }
     }
 
-    pub fn refunded(self) -> Amount {
-        if let Self::Refunded(amount) = self { amount } else { Amount::ZERO }
+    pub fn refunded(self) -> Split {
+        if let Self::Refunded(split) = self { split } else { Split::default() }
     }
 }

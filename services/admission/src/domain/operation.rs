@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use quittance_formats::{
-    AccountId, Amount, Currency, Hex, OperationId, Rail, RunId, State, Tenant, Timestamp, UserId,
+    AccountId, Amount, Currency, FeeRate, Hex, OperationId, Rail, RunId, State, Tenant, Timestamp, UserId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -179,6 +179,11 @@ impl Operation {
             Kind::Refund(refund) => &refund.currency,
             Kind::Bounty(bounty) => &bounty.offer.currency,
         }
+    }
+
+    /// The seller's fee, as it was at admission. Refunds and bounties have none.
+    pub fn fee_rate(&self) -> Option<FeeRate> {
+        self.seller()?.fee.if_any()
     }
 
     /// Its grant's id, or its own under inline terms.

@@ -67,6 +67,11 @@ pub(super) fn draft(operation: &Operation, conclusion: &Conclusion, money: Money
                     .flat_map(|it| &it.ancestors)
                     .map(|(id, _)| *id)
                     .collect(),
+                fee: operation.fee_rate().map(|rate| receipt::Fee {
+                    amount: rate.split(money.charged()).fee,
+                    basis_points: rate.basis_points,
+                    fixed: rate.fixed,
+                }),
                 invocations_spent: operation.was_dispatched().into(),
                 operation_id: operation.id,
                 output_bytes: stored.map(|delivery| delivery.size as u64),
@@ -139,7 +144,8 @@ fn finding_recovery(marker: &RecoveryMarker) -> Box<FindingRecovery> {
 
 fn refund(refund: &Refund, money: Money) -> Box<receipt::Refund> {
     Box::new(receipt::Refund {
-        amount: money.refunded(),
+        amount: money.refunded().amount,
+        fee_returned: Some(money.refunded().fee).filter(|fee| !fee.is_zero()),
         funded_by: refund.funder.clone(),
         original_operation_id: refund.original,
         original_receipt_id: refund.original_receipt,

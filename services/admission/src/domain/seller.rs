@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quittance_formats::{
-    AccountId, Currency, SellerId, Tenant,
+    AccountId, Currency, FeeRate, SellerId, Tenant,
     json::{Canonical, Pointer},
     keys::PublicKey,
 };
@@ -28,6 +28,7 @@ pub struct Seller {
     pub max_concurrency: u32,
     /// The key that signs its listings.
     pub listing_key: Option<PublicKey>,
+    pub fee: FeeRate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

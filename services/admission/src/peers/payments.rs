@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quittance_formats::{AccountId, Amount, Currency, Tenant};
+use quittance_formats::{AccountId, Amount, Currency, Split, Tenant};
 use quittance_proto::{
     common::v1::Rail,
     convert,
@@ -60,6 +60,7 @@ impl Payments {
             currency: operation.currency().into(),
             rail: Rail::from(request.terms.rail).into(),
             lifetime: Some(convert::duration(lifetime)),
+            fee: operation.fee_rate().map(Into::into),
         };
         match self.holds.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
             Some(hold_result::Result::Standing(standing)) => read(standing).ok_or(PAYMENTS.unreadable()),
@@ -128,7 +129,7 @@ impl Payments {
         operation: &Operation,
         refund: &domain::Refund,
         trace: &str,
-    ) -> Result<Result<Amount, RefundRefusal>, PeerError> {
+    ) -> Result<Result<Split, RefundRefusal>, PeerError> {
         let item = RefundItem {
             tenant: (&operation.request.tenant).into(),
             traceparent: trace.into(),
@@ -137,13 +138,16 @@ impl Payments {
             amount: refund.amount.map(Amount::units),
             funding_account: (&refund.funder).into(),
         };
-        let result =
-            match self.refunds.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
-                Some(refund_result::Result::Refunded(amount)) => amount.try_into().ok().map(Ok),
-                Some(refund_result::Result::Refusal(refusal)) => read_refusal(refusal).map(Err),
-                Some(refund_result::Result::Error(error)) => return Err(PAYMENTS.refused(error)),
-                None => None,
-            };
+        let answer = self.refunds.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?;
+        let result = match answer.result {
+            Some(refund_result::Result::Refunded(amount)) => {
+                let parts = amount.try_into().ok().zip(answer.fee_returned.try_into().ok());
+                parts.map(|(amount, fee)| Ok(Split { amount, fee }))
+            }
+            Some(refund_result::Result::Refusal(refusal)) => read_refusal(refusal).map(Err),
+            Some(refund_result::Result::Error(error)) => return Err(PAYMENTS.refused(error)),
+            None => None,
+        };
         result.ok_or(PAYMENTS.unreadable())
     }
 
@@ -191,6 +195,7 @@ fn read_refusal(number: i32) -> Option<RefundRefusal> {
         pb::RefundRefusal::InsufficientFunds => RefundRefusal::InsufficientFunds,
         pb::RefundRefusal::UnknownFunder => RefundRefusal::UnknownFunder,
         pb::RefundRefusal::TooMany => RefundRefusal::TooMany,
+        pb::RefundRefusal::FeeUncovered => RefundRefusal::FeeUncovered,
     })
 }
 

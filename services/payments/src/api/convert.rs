@@ -1,6 +1,6 @@
 //! The ledger's values and errors, as the API shows them.
 
-use quittance_formats::{Amount, OperationId};
+use quittance_formats::{OperationId, Split};
 use quittance_proto::{
     common::v1::Rail,
     convert::{duration, timestamp},
@@ -22,7 +22,7 @@ impl From<Error> for Problem {
         match &error {
             Error::UnknownAccount(id) => problem(Code::NotFound, "ACCOUNT_NOT_FOUND").with("account_id", id),
             Error::UnknownHold(id) => problem(Code::NotFound, "HOLD_NOT_FOUND").with("hold_id", id),
-            Error::ClearingAccount(id) => {
+            Error::ClearingAccount(id) | Error::FeeAccount(id) => {
                 problem(Code::InvalidArgument, "RESERVED_ACCOUNT").with("account_id", id)
             }
             Error::OtherCurrency { account, currency } => problem(Code::AlreadyExists, "ACCOUNT_EXISTS")
@@ -117,14 +117,15 @@ macro_rules! entry_kinds {
     };
 }
 
-entry_kinds!(Deposit, Withdrawal, Hold, Capture, Release, Expiry, Prepayment, Refund);
+entry_kinds!(Deposit, Withdrawal, Hold, Capture, Release, Expiry, Prepayment, Refund, Fee);
 
 impl From<Hold> for pb::Hold {
     fn from(hold: Hold) -> Self {
-        let refund = |(refund, amount): (&Refund, Amount)| pb::Refund {
+        let refund = |(refund, split): (&Refund, Split)| pb::Refund {
             refund_id: refund.order.id.to_string(),
             funding_account: refund.order.funder.to_string(),
-            amount: amount.units(),
+            amount: split.amount.units(),
+            fee_returned: split.fee.units(),
             create_time: Some(timestamp(refund.at)),
         };
         let tombstone = Self {
@@ -134,6 +135,7 @@ impl From<Hold> for pb::Hold {
             expire_time: hold.expires_at.map(timestamp),
             end_time: hold.ended_at.map(timestamp),
             refunds: hold.applied_refunds().map(refund).collect(),
+            fee: hold.charge().fee.units(),
             ..Self::default()
         };
         let Some(terms) = hold.terms else { return tombstone };
@@ -190,6 +192,7 @@ impl From<RefundRefusal> for pb::RefundRefusal {
             RefundRefusal::InsufficientFunds => Self::InsufficientFunds,
             RefundRefusal::UnknownFunder => Self::UnknownFunder,
             RefundRefusal::TooMany => Self::TooMany,
+            RefundRefusal::FeeUncovered => Self::FeeUncovered,
         }
     }
 }

@@ -54,15 +54,17 @@ impl Api {
         items: &[pb::RefundItem],
     ) -> Result<Vec<pb::RefundResult>, DbError> {
         let answer = |outcome: Result<Outcome, Problem>| {
+            let fee_returned =
+                if let Ok(Outcome::Refund(Ok(split))) = &outcome { split.fee.units() } else { 0 };
             let result = match outcome {
-                Ok(Outcome::Refund(Ok(amount))) => refund_result::Result::Refunded(amount.units()),
+                Ok(Outcome::Refund(Ok(split))) => refund_result::Result::Refunded(split.amount.units()),
                 Ok(Outcome::Refund(Err(refusal))) => {
                     refund_result::Result::Refusal(pb::RefundRefusal::from(refusal).into())
                 }
                 Ok(other) => refund_result::Result::Error(convert::problem(other).into()),
                 Err(problem) => refund_result::Result::Error(problem.into()),
             };
-            pb::RefundResult { result: Some(result) }
+            pb::RefundResult { result: Some(result), fee_returned }
         };
         Ok(self.apply_each(items.iter().map(read_refund)).await?.into_iter().map(answer).collect())
     }
@@ -120,6 +122,7 @@ fn read_hold(item: &pb::HoldItem) -> Result<Command, Problem> {
         amount: checked("amount", item.amount)?,
         currency: required("currency", &item.currency)?,
         rail: rail.ok_or_else(|| Problem::missing("rail"))?,
+        fee: checked("fee", item.fee.unwrap_or_default())?,
     };
     let lifetime: Duration = checked("lifetime", item.lifetime.unwrap_or_default())?;
     if terms.rail == Rail::ReversibleHold && lifetime.as_millis() == 0 {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quittance_formats::{AccountId, Amount, Currency, Tenant};
+use quittance_formats::{AccountId, Currency, Split, Tenant};
 use quittance_runtime::working_set::WorkingSet;
 
 use super::{
@@ -51,7 +51,7 @@ pub enum Outcome {
     /// The hold has another ending than the one that was asked for.
     Conflict(Standing),
     /// What a refund gave back, now or before, or why it never will.
-    Refund(Result<Amount, RefundRefusal>),
+    Refund(Result<Split, RefundRefusal>),
     /// The command was not carried out.
     Error(Error),
 }
@@ -99,6 +99,11 @@ impl Command {
             // If the hold is placed earlier in the batch, that command names its accounts.
             (Self::Settle { .. } | Self::Expire(_), _) => None,
         };
-        pair.into_iter().flatten()
+        let terms = match self {
+            Self::Hold { terms, .. } if stored.is_none() => Some(terms),
+            _ => stored.and_then(|hold| hold.terms.as_ref()),
+        };
+        let fees = terms.and_then(Terms::fee_account).zip(self.hold_key());
+        pair.into_iter().flatten().chain(fees.map(|(id, (tenant, _))| (tenant.clone(), id)))
     }
 }

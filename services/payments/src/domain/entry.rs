@@ -20,7 +20,7 @@ pub enum Step {
 }
 
 impl Step {
-    fn number(self) -> u8 {
+    pub fn number(self) -> u8 {
         match self {
             Self::Opening => 0,
             Self::Ending => 1,
@@ -47,6 +47,7 @@ pub enum EntryKind {
     Expiry,
     Prepayment,
     Refund,
+    Fee,
 }
 
 /// One account's side of a posting. It never changes once written.
@@ -66,7 +67,7 @@ pub struct Entry {
     pub cause: Cause,
 }
 
-/// What the entries of one posting have in common.
+/// Why an entry was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
     pub kind: EntryKind,
@@ -96,17 +97,22 @@ impl Posting {
         let id = |leg| EntryId { source: self.source, step: self.step.number(), leg };
         (0..).map(id).zip(&self.legs)
     }
+
+    pub fn cause_of(&self, leg: &Leg) -> Cause {
+        Cause { kind: if leg.is_fee { EntryKind::Fee } else { self.cause.kind }, ..self.cause.clone() }
+    }
 }
 
 #[derive(Debug)]
 pub struct Leg {
     pub account: AccountId,
     pub change: Balances,
+    is_fee: bool,
 }
 
 impl Leg {
     pub(super) fn new(account: &AccountId, available: i64, held: i64) -> Self {
-        Self { account: account.clone(), change: Balances { available, held } }
+        Self { account: account.clone(), change: Balances { available, held }, is_fee: false }
     }
 
     pub(super) fn credit(account: &AccountId, amount: Amount) -> Self {
@@ -115,5 +121,11 @@ impl Leg {
 
     pub(super) fn debit(account: &AccountId, amount: Amount) -> Self {
         Self::new(account, -amount.units(), 0)
+    }
+
+    /// The legs that move a fee, and none for a fee of zero.
+    pub(super) fn fee(from: &AccountId, to: &AccountId, fee: Amount) -> impl Iterator<Item = Self> + use<> {
+        let legs = (!fee.is_zero()).then(|| [Self::debit(from, fee), Self::credit(to, fee)]);
+        legs.into_iter().flatten().map(|leg| Self { is_fee: true, ..leg })
     }
 }

@@ -10,6 +10,8 @@ pub enum Error {
     UnknownHold(OperationId),
     #[error("`{0}` is reserved: names that start with `clearing:` are the ledger's own")]
     ClearingAccount(AccountId),
+    #[error("`{0}` is reserved: the ledger opens `fees:CURRENCY` by itself, for the first call with a fee")]
+    FeeAccount(AccountId),
     #[error("the account `{account}` already exists, in {currency}")]
     OtherCurrency { account: AccountId, currency: Currency },
     #[error("`amount` must be more than zero")]

@@ -43,8 +43,8 @@ fn has_its_entries(hold: &Hold, entries: &[Entry]) -> bool {
     let postings =
         Vec::from_iter(hold.opening().into_iter().chain(hold.ending()).chain(hold.refund_postings()));
     let expected = postings.iter().flat_map(|posting| {
-        posting.numbered_legs().map(|(id, leg)| (id, &leg.account, leg.change, &posting.cause))
+        posting.numbered_legs().map(|(id, leg)| (id, &leg.account, leg.change, posting.cause_of(leg)))
     });
-    let stored = entries.iter().map(|entry| (entry.id, &entry.account, entry.change, &entry.cause));
+    let stored = entries.iter().map(|entry| (entry.id, &entry.account, entry.change, entry.cause.clone()));
     hold.state.is_open() == hold.ended_at.is_none() && expected.eq(stored)
 }

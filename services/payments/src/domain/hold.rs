@@ -1,8 +1,8 @@
 //! Holds: their states, and the postings that each state stands for.
 
-use std::time::Duration;
+use std::{iter::once, time::Duration};
 
-use quittance_formats::{AccountId, Amount, Currency, OperationId, Rail, Tenant, Timestamp};
+use quittance_formats::{AccountId, Amount, Currency, FeeRate, OperationId, Rail, Split, Tenant, Timestamp};
 use quittance_runtime::working_set::Keyed;
 use serde::{Deserialize, Serialize};
 
@@ -17,20 +17,34 @@ pub struct Terms {
     pub amount: Amount,
     pub currency: Currency,
     pub rail: Rail,
+    pub fee: FeeRate,
 }
 
 impl Terms {
     /// The first field in which `other` differs.
     pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
-        let Self { payer, payee, amount, currency, rail } = other;
+        let Self { payer, payee, amount, currency, rail, fee } = other;
         let fields = [
             ("payer", self.payer == *payer),
             ("payee", self.payee == *payee),
             ("amount", self.amount == *amount),
             ("currency", self.currency == *currency),
             ("rail", self.rail == *rail),
+            ("fee", self.fee == *fee),
         ];
         fields.into_iter().find_map(|(field, is_same)| (!is_same).then_some(field))
+    }
+
+    /// Where the fee goes, if there can be one.
+    pub(super) fn fee_account(&self) -> Option<AccountId> {
+        self.fee.if_any().map(|_| AccountId::fees(&self.currency))
+    }
+
+    /// The payee earns the whole charge, and pays the fee out of it. So its statement shows both.
+    fn earnings(&self, charge: Amount) -> impl Iterator<Item = Leg> {
+        let earned = (!charge.is_zero()).then(|| Leg::credit(&self.payee, charge));
+        let fee = self.fee_account().map(|fees| Leg::fee(&self.payee, &fees, self.fee.split(charge).fee));
+        earned.into_iter().chain(fee.into_iter().flatten())
     }
 }
 
@@ -139,17 +153,26 @@ impl Hold {
         Standing { state: self.state, remaining: self.due_at().map_or(Duration::ZERO, |due| due.since(now)) }
     }
 
+    /// What the payer was charged, with the fee on it.
+    pub fn charge(&self) -> Split {
+        match (&self.terms, self.state) {
+            (Some(terms), HoldState::Captured(amount)) => terms.fee.split(amount),
+            _ => Split::default(),
+        }
+    }
+
     /// What placing the hold does to the balances.
     pub fn opening(&self) -> Option<Posting> {
-        let Terms { payer, payee, amount, rail, .. } = self.terms.as_ref()?;
+        let terms @ Terms { payer, amount, rail, .. } = self.terms.as_ref()?;
         let (kind, legs) = match (self.state, rail) {
             (HoldState::Refused(_), _) => return None,
             (_, Rail::ReversibleHold) => {
                 (EntryKind::Hold, vec![Leg::new(payer, -amount.units(), amount.units())])
             }
-            (_, Rail::PrepaidFinal) => {
-                (EntryKind::Prepayment, vec![Leg::debit(payer, *amount), Leg::credit(payee, *amount)])
-            }
+            (_, Rail::PrepaidFinal) => (
+                EntryKind::Prepayment,
+                once(Leg::debit(payer, *amount)).chain(terms.earnings(*amount)).collect(),
+            ),
         };
         Some(self.posting(Step::Opening, kind, self.created_at, legs))
     }
@@ -165,7 +188,7 @@ impl Hold {
         };
         let held = terms.amount.units();
         let freed = Leg::new(&terms.payer, held - paid.units(), -held);
-        let legs = if paid.is_zero() { vec![freed] } else { vec![freed, Leg::credit(&terms.payee, paid)] };
+        let legs = once(freed).chain(terms.earnings(paid)).collect();
         Some(self.posting(Step::Ending, kind, self.ended_at?, legs))
     }
 

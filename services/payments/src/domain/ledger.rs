@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quittance_formats::{AccountId, Amount, Currency, Rail, Tenant, Timestamp};
+use quittance_formats::{AccountId, Amount, Currency, Rail, Split, Tenant, Timestamp};
 use quittance_runtime::working_set::WorkingSet;
 
 use super::{
@@ -55,7 +55,10 @@ impl Ledger {
                 let standing = hold.standing(now);
                 Ok(if is_as_asked { Outcome::Standing(standing) } else { Outcome::Conflict(standing) })
             }
-            Command::Refund { key, order } => self.refund(key, order, now).map(Outcome::Refund),
+            Command::Refund { key, order } => {
+                let (result, hold) = (self.refund(key, order, now)?, self.hold(key)?);
+                Ok(Outcome::Refund(result.map(|amount| hold.split_refund(order.id, amount))))
+            }
             Command::Expire(key) => Ok(Outcome::Standing(self.hold(key)?.standing(now))),
         }
     }
@@ -70,14 +73,20 @@ impl Ledger {
         if id.is_clearing() {
             return Err(Error::ClearingAccount(id.clone()));
         }
+        if id.is_for_fees() {
+            return Err(Error::FeeAccount(id.clone()));
+        }
         if self.accounts.get(key).is_none() {
-            self.accounts.put(Account::open(key.clone(), currency.clone(), now));
-            let clearing = (tenant.clone(), AccountId::clearing(currency));
-            if self.accounts.get(&clearing).is_none() {
-                self.accounts.put(Account::open(clearing, currency.clone(), now));
-            }
+            self.ensure_account(key.clone(), currency, now);
+            self.ensure_account((tenant.clone(), AccountId::clearing(currency)), currency, now);
         }
         self.user_account(tenant, id, currency).cloned()
+    }
+
+    fn ensure_account(&mut self, key: AccountKey, currency: &Currency, now: Timestamp) {
+        if self.accounts.get(&key).is_none() {
+            self.accounts.put(Account::open(key, currency.clone(), now));
+        }
     }
 
     fn transfer(&mut self, order: &TransferOrder, now: Timestamp) -> Result<Entry, Error> {
@@ -186,13 +195,26 @@ impl Ledger {
         // These refusals are stored, so that a stale repeat cannot succeed once the money has come.
         let result = match self.user_account(&key.0, &order.funder, &terms.currency) {
             Err(_) => Err(RefundRefusal::UnknownFunder),
-            Ok(funder) if funder.balances.available < amount.units() => Err(RefundRefusal::InsufficientFunds),
-            Ok(_) => Ok(amount),
+            Ok(funder) => self.cover(funder, hold.split_refund(order.id, amount)).map(|()| amount),
         };
         let mut hold = hold.clone();
         hold.refunds.push(Refund { order: order.clone(), result, at: now });
         let posting = hold.refund_postings().last().filter(|_| result.is_ok());
         self.put_hold(posting, hold).map(|()| result)
+    }
+
+    /// Whether the funder and the platform each have their part of a refund.
+    fn cover(&self, funder: &Account, refund: Split) -> Result<(), RefundRefusal> {
+        let fees = AccountId::fees(&funder.currency);
+        let returned = if funder.id == fees { Amount::ZERO } else { refund.fee };
+        if funder.balances.available < refund.amount.saturating_sub(returned).units() {
+            Err(RefundRefusal::InsufficientFunds)
+        } else if self.account(&funder.tenant, &fees).map_or(0, |it| it.balances.available) < returned.units()
+        {
+            Err(RefundRefusal::FeeUncovered)
+        } else {
+            Ok(())
+        }
     }
 
     fn expire_if_due(&mut self, key: &HoldKey, now: Timestamp) -> Result<(), Error> {
@@ -208,6 +230,11 @@ impl Ledger {
     /// Stores a hold's new state together with the posting that it stands for, or neither.
     fn put_hold(&mut self, posting: Option<Posting>, hold: Hold) -> Result<(), Error> {
         if let Some(posting) = posting {
+            if let Some(terms) = &hold.terms
+                && let Some(fees) = terms.fee_account()
+            {
+                self.ensure_account((hold.tenant.clone(), fees), &terms.currency, posting.cause.at);
+            }
             self.post(&hold.tenant, &posting)?;
         }
         self.holds.put(hold);
@@ -224,7 +251,7 @@ impl Ledger {
         }
         for (id, leg) in posting.numbered_legs() {
             let account = self.accounts.get_mut(&(tenant.clone(), leg.account.clone()));
-            self.entries.extend(account.map(|account| account.record(id, leg.change, posting.cause.clone())));
+            self.entries.extend(account.map(|account| account.record(id, leg.change, posting.cause_of(leg))));
         }
         Ok(())
     }

@@ -1,9 +1,9 @@
 //! Refunds. Each is kept with its hold, so one lock and one row bound them all by what was captured.
 
-use quittance_formats::{AccountId, Amount, OperationId, Timestamp};
+use quittance_formats::{AccountId, Amount, OperationId, Split, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{EntryKind, Hold, HoldState, Leg, Posting, Step};
+use super::{EntryKind, Hold, Leg, Posting, Step};
 
 /// Each takes one of the numbers that a hold has for its postings.
 const MAX_REFUNDS: usize = 250;
@@ -33,18 +33,30 @@ pub enum RefundRefusal {
     InsufficientFunds,
     UnknownFunder,
     TooMany,
+    FeeUncovered,
 }
 
 impl Hold {
-    /// The refunds that moved money, each with its amount.
-    pub fn applied_refunds(&self) -> impl Iterator<Item = (&Refund, Amount)> {
-        self.refunds.iter().filter_map(|refund| Some((refund, refund.result.ok()?)))
+    /// The refunds that moved money, each with its amount and the part of the fee that it returned.
+    pub fn applied_refunds(&self) -> impl Iterator<Item = (&Refund, Split)> {
+        let (charge, mut refunded) = (self.charge(), Amount::ZERO);
+        self.refunds.iter().filter_map(move |refund| {
+            let split = charge.refund(refunded, refund.result.ok()?);
+            refunded = refunded.checked_add(split.amount).unwrap_or(Amount::MAX);
+            Some((refund, split))
+        })
     }
 
     /// What is left to refund. It is absent if more was refunded than captured, which only damage explains.
     pub fn refundable(&self) -> Option<Amount> {
-        let captured = if let HoldState::Captured(amount) = self.state { amount } else { Amount::ZERO };
-        self.applied_refunds().try_fold(captured, |left, (_, amount)| left.checked_sub(amount))
+        self.applied_refunds().try_fold(self.charge().amount, |left, (_, it)| left.checked_sub(it.amount))
+    }
+
+    /// How the refund `id` of `amount` was split or, if it has not been made, would be now.
+    pub(super) fn split_refund(&self, id: OperationId, amount: Amount) -> Split {
+        let earlier = self.applied_refunds().take_while(|(refund, _)| refund.order.id != id);
+        let earlier = earlier.fold(Amount::ZERO, |sum, (_, it)| sum.checked_add(it.amount).unwrap_or(sum));
+        self.charge().refund(earlier, amount)
     }
 
     /// What `order` would give back. These refusals stay true for ever, so they need not be stored.
@@ -61,9 +73,12 @@ impl Hold {
 
     /// What each refund does to the balances.
     pub fn refund_postings(&self) -> impl Iterator<Item = Posting> {
-        self.applied_refunds().zip(0..=u8::MAX).filter_map(|((refund, amount), number)| {
-            let payer = &self.terms.as_ref()?.payer;
-            let legs = vec![Leg::debit(&refund.order.funder, amount), Leg::credit(payer, amount)];
+        self.applied_refunds().zip(0..=u8::MAX).filter_map(|((refund, Split { amount, fee }), number)| {
+            let (terms, funder) = (self.terms.as_ref()?, &refund.order.funder);
+            // The fee comes back first, since the funder may have no more than its own part.
+            let returned = Leg::fee(&AccountId::fees(&terms.currency), funder, fee);
+            let legs =
+                returned.chain([Leg::debit(funder, amount), Leg::credit(&terms.payer, amount)]).collect();
             Some(self.posting(Step::Refund(number), EntryKind::Refund, refund.at, legs))
         })
     }

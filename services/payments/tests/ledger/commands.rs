@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quittance_formats::{Amount, OperationId, Rail, Tenant, UserId};
+use quittance_formats::{Amount, FeeRate, OperationId, Rail, Tenant, UserId};
 use quittance_payments::domain::{
     AccountKey, Command, Direction, Ending, HoldKey, RefundOrder, Requested, SourceId, Terms, TransferOrder,
 };
@@ -51,7 +51,8 @@ pub fn withdraw(request_id: &str, account: &str, units: i64) -> Command {
 
 pub fn hold_on(rail: Rail, number: u8, payer: &str, payee: &str, units: i64) -> Command {
     let (payer, payee) = (payer.parse().unwrap(), payee.parse().unwrap());
-    let terms = Terms { payer, payee, amount: amount(units), currency: "USD".parse().unwrap(), rail };
+    let (currency, fee) = ("USD".parse().unwrap(), FeeRate::default());
+    let terms = Terms { payer, payee, amount: amount(units), currency, rail, fee };
     Command::Hold { key: hold_key(number), terms, lifetime: LIFETIME }
 }
 
@@ -61,6 +62,13 @@ pub fn hold(number: u8, payer: &str, payee: &str, units: i64) -> Command {
 
 pub fn prepay(number: u8, payer: &str, payee: &str, units: i64) -> Command {
     hold_on(Rail::PrepaidFinal, number, payer, payee, units)
+}
+
+pub fn with_fee(mut hold: Command, basis_points: i32, fixed: i64) -> Command {
+    if let Command::Hold { terms, .. } = &mut hold {
+        terms.fee = FeeRate { basis_points: basis_points.try_into().unwrap(), fixed: amount(fixed) };
+    }
+    hold
 }
 
 pub fn capture(number: u8, units: i64) -> Command {

@@ -8,7 +8,9 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 use quittance_formats::{Amount, Timestamp};
-use quittance_payments::domain::{Balances, Command, Entry, Error, Hold, Outcome, SourceId, check_source};
+use quittance_payments::domain::{
+    Balances, Command, Entry, EntryKind, Error, Hold, Outcome, SourceId, check_source,
+};
 
 use crate::{commands::*, rows::Rows};
 
@@ -16,7 +18,7 @@ use crate::{commands::*, rows::Rows};
 type History = Vec<(Timestamp, Vec<Command>)>;
 
 fn history() -> impl Strategy<Value = History> {
-    let name = || prop_oneof![9 => select(&["alice", "bob", "carol"]), 1 => select(&["dave", "eve", "clearing:USD"])];
+    let name = || prop_oneof![9 => select(&["alice", "bob", "carol"]), 1 => select(&["dave", "eve", "clearing:USD", "fees:USD"])];
     let units =
         || prop_oneof![20 => (0..6_i64).prop_map(|tens| tens * 10), 1 => Just(Amount::MAX.units() - 200)];
     let (number, request_id) = (|| 0..12_u8, || select(&["r1", "r2", "r3", "r4"]));
@@ -31,6 +33,8 @@ fn history() -> impl Strategy<Value = History> {
         1 => number().prop_map(release),
         1 => number().prop_map(expire),
     ];
+    let fee = select(&[(0, 0), (0, 0), (333, 0), (1500, 7), (0, 25), (10_000, 1)]);
+    let command = (command, fee).prop_map(|(command, (points, fixed))| with_fee(command, points, fixed));
     let time = (0..16_i64).prop_map(Timestamp::from_seconds);
     prop::collection::vec((time, prop::collection::vec(command, 1..12)), 1..10)
 }
@@ -68,6 +72,22 @@ fn assert_sound(rows: &Rows) {
                 earlier().find(|it| it.cause.kind == entry.cause.kind).map(|it| it.id)
             );
         }
+    }
+
+    let kept = |hold: &Hold| {
+        let returned: i64 = hold.applied_refunds().map(|(_, refund)| refund.fee.units()).sum();
+        let kept = hold.charge().fee.units() - returned;
+        assert!(kept == 0 || hold.refundable() > Some(Amount::ZERO), "{hold:?}");
+        kept
+    };
+    let is_earning = |hold: &&Hold| hold.terms.as_ref().is_some_and(|terms| terms.payee.is_for_fees());
+    let funds_refund = |hold: &&Hold| hold.refunds.iter().any(|refund| refund.order.funder.is_for_fees());
+    let total = rows.holds.values().map(kept).sum::<i64>();
+    // The platform's own fees cancel out.
+    if !rows.holds.values().any(|hold| is_earning(&hold) || funds_refund(&hold)) {
+        let fees =
+            rows.entries.iter().filter(|it| it.account.is_for_fees() && it.cause.kind == EntryKind::Fee);
+        assert_eq!(sum(fees).total(), total);
     }
 
     let mut sources: BTreeMap<SourceId, _> =

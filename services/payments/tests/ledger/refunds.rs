@@ -1,6 +1,6 @@
 //! Refunds: a row for each request, with its answer.
 
-use quittance_formats::Timestamp;
+use quittance_formats::{Split, Timestamp};
 use quittance_payments::domain::{Error, Outcome, RefundRefusal::*};
 
 use crate::{commands::*, rows::Rows};
@@ -18,7 +18,7 @@ fn after_a_capture(units: i64) -> Rows {
 }
 
 fn refunded(units: i64) -> Outcome {
-    Outcome::Refund(Ok(amount(units)))
+    Outcome::Refund(Ok(Split { amount: amount(units), fee: amount(0) }))
 }
 
 #[test]

@@ -11,7 +11,7 @@ mod waits;
 
 use std::time::Duration;
 
-use quittance_formats::{Amount, Digest, Rail, RunId, State, Timestamp, json::Canonical};
+use quittance_formats::{Amount, Digest, Rail, RunId, Split, State, Timestamp, json::Canonical};
 pub use vocabulary::{
     Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing, Verdict,
     Write,
@@ -293,9 +293,9 @@ impl Step<'_> {
     }
 
     /// Needs no commit: payments repeats its first answer to anyone who asks again.
-    fn on_refund(&mut self, result: Result<Amount, RefundRefusal>) -> Effect {
+    fn on_refund(&mut self, result: Result<Split, RefundRefusal>) -> Effect {
         match result {
-            Ok(amount) => self.sign(Outcome::Refunded.into(), Money::Refunded(amount)),
+            Ok(split) => self.sign(Outcome::Refunded.into(), Money::Refunded(split)),
             Err(refusal) => self.sign(Outcome::NotRefunded(refusal).into(), Money::Untouched),
         }
     }

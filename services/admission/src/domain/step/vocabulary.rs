@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use quittance_formats::{
-    AccountId, Amount, Digest, RevisionId, RunId, State, Timestamp, constraint::Score, json::Canonical,
-    receipt::Receipt,
+    AccountId, Amount, Digest, RevisionId, RunId, Split, State, Timestamp, constraint::Score,
+    json::Canonical, receipt::Receipt,
 };
 
 use crate::domain::{
@@ -121,7 +121,7 @@ pub enum Event {
     /// How the hold ended, which may not be as it was asked to.
     Settled(Standing),
     /// What went back to the payer, or why nothing ever will.
-    Refunded(Result<Amount, RefundRefusal>),
+    Refunded(Result<Split, RefundRefusal>),
     Signed(Canonical),
     /// The effect may or may not have happened.
     Faltered(String),
