@@ -1,7 +1,7 @@
 # One image for all four services and the command line. From the top of the checkout:
 #   docker build --file deploy/Dockerfile --tag quittance:0.1.0 .
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \

@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       # The chart's test gives each process a mount namespace.
       options: --cap-add SYS_ADMIN --security-opt apparmor=unconfined
     steps:
