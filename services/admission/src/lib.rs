@@ -77,6 +77,7 @@ async fn run(host: Host, location: Location, settings: Settings, peers: Peers) -
     let service = AdmissionServiceServer::new(api::Api(admission.clone()))
         .max_decoding_message_size(admission.settings.max_arguments_bytes + REQUEST_OVERHEAD_BYTES);
     let service = MapResponseLayer::new(api::outputs::keep_room_until_sent).named_layer(service);
+    let service = api::flood::Floodgate::new(admission.clone(), service);
     let drained = async {
         admission.drivers.close();
         let _ = tokio::time::timeout(DRAIN_TIMEOUT - HANDOVER, admission.drivers.wait()).await;

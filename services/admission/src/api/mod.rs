@@ -4,6 +4,7 @@ mod approvals;
 mod bounties;
 mod error;
 mod findings;
+pub mod flood;
 mod grants;
 mod invoke;
 mod operations;
