@@ -26,6 +26,7 @@ mod migrate;
 mod operation;
 mod operator;
 mod output;
+mod period;
 mod principal;
 mod problem;
 mod receipt;

@@ -12,6 +12,7 @@ mod hex;
 mod id;
 mod money;
 mod name;
+mod reference;
 mod state;
 mod text;
 mod time;
@@ -21,8 +22,9 @@ pub use hex::{Digest, Hex, HexError};
 pub use id::{BountyId, Id, IdError, IdKind, OperationId, RevisionId, RunId, SubmissionId};
 pub use money::{Amount, AmountError, Rail};
 pub use name::{AccountId, Currency, NameError, RequestId, SellerId, Tenant, ToolName, UserId};
+pub use reference::{Reference, ReferenceError};
 pub use state::State;
-pub use time::Timestamp;
+pub use time::{TimeError, Timestamp};
 
 /// Reads a table of rules: the value in the first row whose condition holds.
 pub fn first_that_applies<T>(rules: impl IntoIterator<Item = (bool, T)>) -> Option<T> {

@@ -3,6 +3,7 @@
 use std::{
     fmt,
     ops::{Add, Sub},
+    str::FromStr,
     time::{Duration, SystemTime},
 };
 
@@ -59,6 +60,26 @@ impl Sub<Duration> for Timestamp {
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self(time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("must be a month, a date or a time, such as 2027-01, 2027-01-31 or 2027-01-31T09:30:00+01:00")]
+pub struct TimeError;
+
+/// RFC 3339, or its beginning: a month or a day stands for its first moment, and no offset means UTC.
+impl FromStr for Timestamp {
+    type Err = TimeError;
+
+    fn from_str(text: &str) -> Result<Self, TimeError> {
+        let in_utc = |text: &str| jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+        // A zone's name, in brackets, would be passed over in silence.
+        let text = Some(text.trim()).filter(|text| !text.contains('[')).ok_or(TimeError)?;
+        let time = text.parse::<jiff::Timestamp>().ok().or_else(|| in_utc(text));
+        let time = time.or_else(|| in_utc(&format!("{text}-01")).filter(|_| text.len() == "2027-01".len()));
+        // Rounding up leaves every whole millisecond on the side of this time that it was on.
+        let millis = (time.ok_or(TimeError)?.as_nanosecond() + 999_999).div_euclid(1_000_000);
+        millis.try_into().map(Self).or(Err(TimeError))
     }
 }
 

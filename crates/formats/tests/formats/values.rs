@@ -1,6 +1,8 @@
 //! Amounts, names and states.
 
-use quittance_formats::{AccountId, Amount, AmountError, Digest, RequestId, State, ToolName};
+use quittance_formats::{
+    AccountId, Amount, AmountError, Digest, Reference, RequestId, State, Timestamp, ToolName,
+};
 use strum::VariantArray;
 
 #[test]
@@ -29,6 +31,34 @@ fn a_name_cannot_leave_its_place_in_a_url_a_header_or_a_log() {
     }
     assert!("alice+1@example.com".parse::<AccountId>().is_ok());
     assert!("a\nb".parse::<RequestId>().is_err());
+}
+
+#[test]
+fn a_reference_is_one_line_of_any_text() {
+    for text in ["order 17", "=1+1", "注文 \"7\", é", &"é".repeat(255)] {
+        assert_eq!(text.parse::<Reference>().map(|reference| reference.to_string()), Ok(text.into()));
+    }
+    for text in ["", "a\nb", "a\0", "\u{1b}[0m", &"a".repeat(256)] {
+        assert!(text.parse::<Reference>().is_err(), "{text:?}");
+    }
+}
+
+#[test]
+fn a_time_is_read_as_people_type_it() {
+    let cases = [
+        ("2027-02", "2027-02-01T00:00:00.000Z"),
+        (" 2027-01-31 ", "2027-01-31T00:00:00.000Z"),
+        ("2027-01-31 09:30", "2027-01-31T09:30:00.000Z"),
+        ("2027-01-31t09:30:05z", "2027-01-31T09:30:05.000Z"),
+        ("2027-01-31 09:30:00+01:00", "2027-01-31T08:30:00.000Z"),
+        ("2027-01-31T09:30:00.0001Z", "2027-01-31T09:30:00.001Z"),
+    ];
+    for (text, time) in cases {
+        assert_eq!(text.parse::<Timestamp>().map(|time| time.to_string()), Ok(time.into()));
+    }
+    for text in ["", "2027", "2027-02-30", "01/02/2027", "2027-01-31T09:30[Europe/Paris]", "today"] {
+        assert!(text.parse::<Timestamp>().is_err(), "{text:?}");
+    }
 }
 
 #[test]
