@@ -1,15 +1,28 @@
 //! `account`: balances and the ledger.
 
-use clap::{Args, Subcommand};
-use quittance_formats::{AccountId, Amount, Currency};
+use clap::Subcommand;
+use quittance_formats::{AccountId, Currency};
 use quittance_proto::payments::v1::*;
 
 use crate::{
     Context, input,
-    output::{Limit, Listing, Page, Record},
-    request::Idempotency,
+    output::{Csv, Limit, Listing, Page, Record},
+    period::Period,
+    transfer::Movement,
     word::Word,
 };
+
+const ENTRY_COLUMNS: &[&str] = &[
+    "create_time",
+    "kind",
+    "available_change",
+    "held_change",
+    "available",
+    "held",
+    "operation_id",
+    "request_id",
+    "reference",
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -41,18 +54,12 @@ pub enum Command {
         #[arg(long, value_parser = EntryKind::parse)]
         kind: Option<EntryKind>,
         #[command(flatten)]
+        period: Period,
+        #[command(flatten)]
+        csv: Csv,
+        #[command(flatten)]
         limit: Limit,
     },
-}
-
-#[derive(Args)]
-pub struct Movement {
-    account: AccountId,
-    /// In the currency's smallest unit
-    #[arg(allow_negative_numbers = true)]
-    amount: Amount,
-    #[command(flatten)]
-    idempotency: Idempotency,
 }
 
 impl Command {
@@ -72,22 +79,18 @@ impl Command {
                     &payments.get_account(request).await?.into_inner().account.unwrap_or_default(),
                 ))
             }
-            Self::Deposit(Movement { account, amount, idempotency }) => {
-                let request = DepositRequest {
-                    request_id: idempotency.request_id(),
-                    account_id: account.to_string(),
-                    amount: amount.units(),
-                };
-                let answer = idempotency.send(async || payments.deposit(request.clone()).await).await?;
+            Self::Deposit(movement) => {
+                let (request_id, account_id, amount, reference) = movement.fields();
+                let request = DepositRequest { request_id, account_id, amount, reference };
+                let answer =
+                    movement.idempotency.send(async || payments.deposit(request.clone()).await).await?;
                 out.record(&describe_entry(&answer.entry.unwrap_or_default()))
             }
-            Self::Withdraw(Movement { account, amount, idempotency }) => {
-                let request = WithdrawRequest {
-                    request_id: idempotency.request_id(),
-                    account_id: account.to_string(),
-                    amount: amount.units(),
-                };
-                let answer = idempotency.send(async || payments.withdraw(request.clone()).await).await?;
+            Self::Withdraw(movement) => {
+                let (request_id, account_id, amount, reference) = movement.fields();
+                let request = WithdrawRequest { request_id, account_id, amount, reference };
+                let answer =
+                    movement.idempotency.send(async || payments.withdraw(request.clone()).await).await?;
                 out.record(&describe_entry(&answer.entry.unwrap_or_default()))
             }
             Self::List { currency, limit } => {
@@ -103,23 +106,20 @@ impl Command {
                 let columns = &["account_id", "currency", "available", "held"];
                 out.list(Listing { name: "accounts", columns, limit }, fetch).await
             }
-            Self::Statement { account, kind, limit } => {
+            Self::Statement { account, kind, period, csv, limit } => {
+                let (from_time, to_time) = period.bounds()?;
                 let fetch = async |page_size, page_token| {
                     let (account_id, kind) = (account.to_string(), kind.unwrap_or_default().into());
-                    let request = ListEntriesRequest { page_size, page_token, account_id, kind };
-                    let page = payments.list_entries(request).await?.into_inner();
-                    Ok(Page::of(&page.entries, describe_entry, page.next_page_token))
+                    let request =
+                        ListEntriesRequest { page_size, page_token, account_id, kind, from_time, to_time };
+                    let ListEntriesResponse { entries, next_page_token, currency } =
+                        payments.list_entries(request).await?.into_inner();
+                    let describe = |entry: &Entry| describe_entry(entry).with("currency", currency.as_str());
+                    Ok(Page::of(&entries, describe, next_page_token))
                 };
-                let columns = &[
-                    "create_time",
-                    "kind",
-                    "available_change",
-                    "held_change",
-                    "available",
-                    "held",
-                    "reference",
-                ];
-                out.list(Listing { name: "entries", columns, limit }, fetch).await
+                let listing = Listing { name: "entries", columns: ENTRY_COLUMNS, limit };
+                let more = &["sequence", "account_id", "currency", "requested_by"];
+                out.list_or_csv(csv, listing, more, fetch).await
             }
         }
     }
@@ -139,7 +139,9 @@ fn describe_entry(entry: &Entry) -> Record {
         .with("account_id", entry.account_id.as_str())
         .with("sequence", entry.sequence)
         .with("kind", entry.kind().word())
-        .with("reference", entry.reference.as_str())
+        .with_text("operation_id", &entry.operation_id)
+        .with_text("request_id", &entry.request_id)
+        .with_text("reference", &entry.reference)
         .with("available_change", entry.available_change)
         .with("held_change", entry.held_change)
         .with("available", entry.available)

@@ -11,18 +11,34 @@ use quittance_formats::{Currency, Digest, NameError, json::Canonical};
 use quittance_runtime::MAX_INTERNAL_MESSAGE_BYTES;
 
 /// No service can be set to take more.
-const MAX_BYTES: usize = MAX_INTERNAL_MESSAGE_BYTES;
+pub const MAX_BYTES: usize = MAX_INTERNAL_MESSAGE_BYTES;
 
-/// Reads a file, or stdin for `-`.
+/// Opens a file, or stdin for `-`.
+pub fn open(path: &Path) -> anyhow::Result<Box<dyn Read>> {
+    Ok(if path == "-" {
+        Box::new(stdin())
+    } else {
+        Box::new(File::open(path).with_context(|| cannot_read(path))?)
+    })
+}
+
 pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    read_rest(open(path)?, path)
+}
+
+/// Reads to its end the `source` that was opened at `path`.
+pub fn read_rest(source: impl Read, path: &Path) -> anyhow::Result<Vec<u8>> {
     let read = || {
-        let source: Box<dyn Read> = if path == "-" { Box::new(stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
         source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= MAX_BYTES, "it is over the limit of {} MiB", MAX_BYTES >> 20);
         Ok(bytes)
     };
-    read().with_context(|| format!("cannot read {}", name(path)))
+    read().with_context(|| cannot_read(path))
+}
+
+pub fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", name(path))
 }
 
 /// Reads text, without the byte-order mark that an editor may have added.
@@ -32,8 +48,11 @@ pub fn read_text(path: &Path) -> anyhow::Result<String> {
 }
 
 pub fn read_json(path: &Path, max_depth: usize) -> anyhow::Result<Canonical> {
-    Canonical::parse_within(read(path)?, max_depth)
-        .with_context(|| format!("cannot read {} as JSON", name(path)))
+    parse_json(&read(path)?, path, max_depth)
+}
+
+pub fn parse_json(bytes: &[u8], path: &Path, max_depth: usize) -> anyhow::Result<Canonical> {
+    Canonical::parse_within(bytes, max_depth).with_context(|| format!("cannot read {} as JSON", name(path)))
 }
 
 pub fn name(path: &Path) -> String {

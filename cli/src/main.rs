@@ -7,6 +7,7 @@ mod approval;
 mod audit;
 mod authority;
 mod bench;
+mod books;
 mod bounty;
 mod call;
 mod client;
@@ -26,6 +27,7 @@ mod migrate;
 mod operation;
 mod operator;
 mod output;
+mod payout;
 mod period;
 mod principal;
 mod problem;
@@ -39,6 +41,7 @@ mod server;
 mod status;
 mod submission;
 mod terms;
+mod transfer;
 mod upload;
 mod word;
 
@@ -85,6 +88,14 @@ enum Command {
     /// Open accounts, move money in and out, and read statements
     #[command(subcommand)]
     Account(account::Command),
+    /// Hold money that is on its way out, until it is confirmed or has failed
+    #[command(subcommand)]
+    Payout(payout::Command),
+    /// Look at deposits, withdrawals and payouts
+    #[command(subcommand)]
+    Transfer(transfer::Command),
+    /// Show each account's opening balance, movements, fees and closing balance for a period
+    Books(books::Command),
     /// Look at money that was set aside for calls
     #[command(subcommand)]
     Hold(hold::Command),
@@ -132,7 +143,7 @@ enum Command {
     Digest(digest::Command),
     /// Print the public keys, rotate the signing key, or mark one compromised
     Keys(keys::Command),
-    /// Check a receipt offline
+    /// Export receipts, and check them offline
     #[command(subcommand)]
     Receipt(receipt::Command),
     #[command(flatten)]
@@ -159,6 +170,9 @@ impl Command {
             Self::Completions(command) => command.run(context)?,
             Self::Call(command) => return command.run(context).await,
             Self::Account(command) => command.run(context).await?,
+            Self::Payout(command) => command.run(context).await?,
+            Self::Transfer(command) => command.run(context).await?,
+            Self::Books(command) => command.run(context).await?,
             Self::Hold(command) => command.run(context).await?,
             Self::Seller(command) => command.run(context).await?,
             Self::Grant(command) => command.run(context).await?,
@@ -176,7 +190,7 @@ impl Command {
             Self::Attestation(command) => command.run(context).await?,
             Self::Digest(command) => command.run(context)?,
             Self::Keys(command) => command.run(context).await?,
-            Self::Receipt(command) => command.run(context)?,
+            Self::Receipt(command) => command.run(context).await?,
             Self::Operator(command) => command.run(context).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -18,7 +18,14 @@ pub async fn open_account(client: &Client, name: &str, currency: &str, funds: i6
         .await?;
     if funds > 0 {
         let request_id = request::new_id().to_string();
-        payments.deposit(DepositRequest { request_id, account_id: name.into(), amount: funds }).await?;
+        payments
+            .deposit(DepositRequest {
+                request_id,
+                account_id: name.into(),
+                amount: funds,
+                ..Default::default()
+            })
+            .await?;
     }
     Ok(())
 }

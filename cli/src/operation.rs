@@ -68,7 +68,7 @@ pub struct Filter {
     #[arg(long, value_name = "ID")]
     request_id: Option<RequestId>,
     #[command(flatten)]
-    limit: Limit,
+    pub limit: Limit,
 }
 
 impl Command {
@@ -132,6 +132,19 @@ pub fn print(context: &Context, operation: Option<Operation>) -> anyhow::Result<
 }
 
 impl Filter {
+    pub fn request(&self, page_size: i32, page_token: String) -> anyhow::Result<ListOperationsRequest> {
+        Ok(ListOperationsRequest {
+            page_size,
+            page_token,
+            payer: text_or_empty(&self.payer),
+            seller: text_or_empty(&self.seller),
+            state: self.state.unwrap_or_default().into(),
+            stuck: self.stuck,
+            run_revoked: self.run_revoked,
+            request_id: text_or_empty(&self.request_id),
+        })
+    }
+
     async fn list(self, context: &Context) -> anyhow::Result<()> {
         let mut admission = context.connect()?.admission();
         let columns: &[_] = if self.stuck {
@@ -140,17 +153,7 @@ impl Filter {
             &["operation_id", "create_time", "payer", "seller", "tool", "price", "charged", "state"]
         };
         let fetch = async |page_size, page_token| {
-            let request = ListOperationsRequest {
-                page_size,
-                page_token,
-                payer: text_or_empty(&self.payer),
-                seller: text_or_empty(&self.seller),
-                state: self.state.unwrap_or_default().into(),
-                stuck: self.stuck,
-                run_revoked: self.run_revoked,
-                request_id: text_or_empty(&self.request_id),
-            };
-            let page = admission.list_operations(request).await?.into_inner();
+            let page = admission.list_operations(self.request(page_size, page_token)?).await?.into_inner();
             let items = page.operations.iter().map(|operation| describe(operation, false).map(Field::from));
             Ok(Page { items: items.collect::<Result<_, _>>()?, next_page_token: page.next_page_token })
         };

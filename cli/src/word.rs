@@ -3,7 +3,7 @@
 use quittance_proto::{
     admission::v1::{Decision, OperationState, Protocol},
     common::v1::Rail,
-    payments::v1::{EntryKind, HoldRefusal, HoldState},
+    payments::v1::{EntryKind, HoldRefusal, HoldState, PayoutState, TransferKind},
     verification::v1::{CurrentVerdict, RedactionReason, ReviewDecision, RunResult, RunSource, RunStatus},
 };
 
@@ -38,6 +38,7 @@ words! {
     HoldRefusal => "HOLD_REFUSAL_",
     HoldState => "HOLD_STATE_",
     OperationState => "OPERATION_STATE_",
+    PayoutState => "PAYOUT_STATE_",
     Protocol => "PROTOCOL_",
     Rail => "RAIL_",
     RedactionReason => "REDACTION_REASON_",
@@ -45,4 +46,5 @@ words! {
     RunResult => "RUN_RESULT_",
     RunSource => "RUN_SOURCE_",
     RunStatus => "RUN_STATUS_",
+    TransferKind => "TRANSFER_KIND_",
 }

@@ -74,7 +74,12 @@ async fn settle(client: &Client, items: &[SettleItem]) -> Vec<String> {
 }
 
 async fn deposit(client: &Client, request_id: &str, account: &str, amount: i64) -> Result<pb::Entry, Status> {
-    let request = pb::DepositRequest { request_id: request_id.into(), account_id: account.into(), amount };
+    let request = pb::DepositRequest {
+        request_id: request_id.into(),
+        account_id: account.into(),
+        amount,
+        ..Default::default()
+    };
     Ok(client.payments().deposit(request).await?.into_inner().entry.unwrap())
 }
 
@@ -84,7 +89,12 @@ async fn withdraw(
     account: &str,
     amount: i64,
 ) -> Result<pb::Entry, Status> {
-    let request = pb::WithdrawRequest { request_id: request_id.into(), account_id: account.into(), amount };
+    let request = pb::WithdrawRequest {
+        request_id: request_id.into(),
+        account_id: account.into(),
+        amount,
+        ..Default::default()
+    };
     Ok(client.payments().withdraw(request).await?.into_inner().entry.unwrap())
 }
 
@@ -189,7 +199,7 @@ async fn deposits_and_withdrawals_happen_once_and_name_who_made_them() {
     let copies = join_all((0..50).map(|_| deposit(&user, "d1", "alice", 500))).await;
     let first = copies[0].as_ref().unwrap();
     assert!(copies.iter().all(|copy| copy.as_ref().unwrap() == first));
-    assert_eq!((first.reference.as_str(), first.requested_by.as_str(), first.available), ("d1", USER, 500));
+    assert_eq!((first.request_id.as_str(), first.requested_by.as_str(), first.available), ("d1", USER, 500));
 
     assert_eq!(withdraw(&market, "w1", "alice", 200).await.unwrap().available, 300);
     assert_eq!(&deposit(&market, "d1", "alice", 500).await.unwrap(), first);
@@ -237,7 +247,7 @@ async fn a_statement_pages_from_new_to_old_with_or_without_a_filter() {
 
     let last = market.statement("alice").await.pop().unwrap();
     assert_eq!((last.available_change, last.held_change, last.available, last.held), (3, -10, 979, 0));
-    assert_eq!(last.reference, holds[0].hold_id);
+    assert_eq!(last.operation_id, holds[0].hold_id);
 }
 
 #[tokio::test]

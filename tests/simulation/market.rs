@@ -74,7 +74,11 @@ pub fn transfer(world: &World, direction: Direction, account: &str, request_id: 
         currency: name("USD"),
         direction,
         amount: units.into(),
-        requested: Requested { request_id: name(request_id), by: UserId::of_principal("backend") },
+        requested: Requested {
+            request_id: name(request_id),
+            by: UserId::of_principal("backend"),
+            reference: None,
+        },
     };
     services::post(world, &ledger::Command::Transfer(order));
 }

@@ -3,6 +3,7 @@
 //! Print through this module only: it survives a closed pipe, and keeps control characters in other
 //! people's text away from the terminal.
 
+mod csv;
 mod list;
 mod record;
 
@@ -13,6 +14,7 @@ use std::{
 
 use anyhow::Context;
 use clap::Args;
+pub use csv::Csv;
 pub use list::{Limit, Listing, Page};
 pub use record::{Field, Record};
 use serde::Serialize;

@@ -16,6 +16,8 @@ pub struct Record(Vec<(&'static str, Field)>);
 #[serde(untagged)]
 pub enum Field {
     Text(String),
+    /// Text too, except to a spreadsheet.
+    Time(String),
     Integer(i64),
     Measure(f64),
     Flag(bool),
@@ -75,7 +77,7 @@ impl fmt::Display for Record {
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&match self {
-            Self::Text(text) => printable(text),
+            Self::Text(text) | Self::Time(text) => printable(text),
             Self::Integer(number) => number.to_string(),
             Self::Measure(number) => number.to_string(),
             Self::Flag(flag) => if *flag { "yes" } else { "no" }.into(),
@@ -116,7 +118,7 @@ fields_from! {
     f64 => Self::Measure,
     bool => Self::Flag,
     Record => Self::Record,
-    prost_types::Timestamp => |time| Self::Text(convert::read_timestamp(time).to_string()),
+    prost_types::Timestamp => |time| Self::Time(convert::read_timestamp(time).to_string()),
 }
 
 impl<T: Into<Self>> FromIterator<T> for Field {

@@ -47,10 +47,40 @@ CREATE TABLE entries (
     PRIMARY KEY (tenant, entry_id)
 ) CLUSTERED;
 
+-- An account as it was after about every thousandth entry: where a statement starts for a time long past.
+CREATE TABLE bookmarks (
+    tenant NAME NOT NULL,
+    account_id NAME NOT NULL,
+    changed_at BIGINT NOT NULL,
+    sequence BIGINT NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, account_id, changed_at, sequence)
+) CLUSTERED;
+
+CREATE TABLE cutoffs (
+    tenant NAME NOT NULL PRIMARY KEY,
+    body BYTES NOT NULL
+) CLUSTERED;
+
 CREATE TABLE transfers (
     tenant NAME NOT NULL,
     account_id NAME NOT NULL,
     request_id NAME NOT NULL,
+    transfer_id NAME NOT NULL,
+    created_at BIGINT NOT NULL,
+    kind BIGINT NOT NULL,
+    reference NAME,
+    payout_state BIGINT,
     body BYTES NOT NULL,
     PRIMARY KEY (tenant, account_id, request_id)
-) CLUSTERED;
+);
+
+-- Of two indexes that both fit, SQLite takes the later, so the most selective come last.
+CREATE INDEX transfers_by_id ON transfers (tenant, transfer_id);
+CREATE INDEX transfers_by_time ON transfers (tenant, created_at, transfer_id);
+CREATE INDEX transfers_by_kind ON transfers (tenant, kind, created_at, transfer_id);
+CREATE INDEX transfers_by_account ON transfers (tenant, account_id, created_at, transfer_id);
+CREATE INDEX transfers_by_payout_state ON transfers (tenant, payout_state, created_at, transfer_id)
+    WHERE payout_state IS NOT NULL;
+CREATE INDEX transfers_by_reference ON transfers (tenant, reference, created_at, transfer_id)
+    WHERE reference IS NOT NULL;

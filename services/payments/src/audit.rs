@@ -7,7 +7,7 @@ use quittance_formats::{AccountId, OperationId, Tenant};
 use quittance_runtime::db::{Database, DbError};
 
 use crate::{
-    domain::{Entry, Fault, Hold, SourceId, check_source},
+    domain::{Entry, Fault, Hold, SourceId, Transfer, check_source, check_transfer},
     store::audit::{Reader, Sources, Stored},
 };
 
@@ -75,16 +75,22 @@ async fn balances(reader: &Reader, after: Option<AccountId>) -> Step {
 /// Goes from new to old, so that it ends however fast the ledger grows.
 async fn journal(reader: &Reader, range: Sources) -> Step {
     let holds = reader.holds(range, PAGE).await?;
+    let transfers = reader.transfers(range, PAGE).await?;
     let entries = reader.entries(range, ENTRIES_PAGE).await?;
-    // Both pages reach back to this source, though its own entries may be cut short.
+    // Every page reaches back to this source, though its own entries may be cut short.
     let oldest = last_if_full(&holds, PAGE)
         .map(|last| last.record.id.derive())
+        .max(last_if_full(&transfers, PAGE).map(|last| last.record.order.id))
         .max(last_if_full(&entries, ENTRIES_PAGE).map(|last| last.id.source));
 
     let mut sources = BTreeMap::<SourceId, Source>::new();
     for hold in holds {
         let source = sources.entry(hold.record.id.derive()).or_default();
         source.hold = Some(hold);
+    }
+    for transfer in transfers {
+        let source = sources.entry(transfer.record.order.id).or_default();
+        source.transfer = Some(transfer);
     }
     for entry in entries.into_iter().rev() {
         sources.entry(entry.id.source).or_default().entries.push(entry);
@@ -93,7 +99,7 @@ async fn journal(reader: &Reader, range: Sources) -> Step {
 
     let mut part = Part::default();
     for (id, source) in &mut sources {
-        // A hold that moved on between the two pages only looks wrong.
+        // A hold or a payout that moved on between the pages only looks wrong.
         if Some(*id) == oldest || source.check().is_err() {
             *source = Source::read_at_rest(reader, *id).await?;
         }
@@ -112,39 +118,49 @@ async fn journal(reader: &Reader, range: Sources) -> Step {
     Ok((part, Some(next)))
 }
 
-/// A hold with its entries, or the entries of a deposit or withdrawal.
+/// A hold or a transfer, with its entries.
 #[derive(Default)]
 struct Source {
     hold: Option<Stored<Hold>>,
+    transfer: Option<Stored<Transfer>>,
     entries: Vec<Entry>,
 }
 
 impl Source {
-    /// Reads the entries between two equal readings of the hold. A hold changes only so often.
+    /// Reads the entries between two equal readings of their owner, which changes only so often.
     async fn read_at_rest(reader: &Reader, id: SourceId) -> Result<Self, DbError> {
-        let mut before = reader.holds(Sources::Only(id), 1).await?.pop();
+        let mut before = Self::read_owner(reader, id).await?;
         loop {
             let mut entries = reader.entries(Sources::Only(id), ENTRIES_PAGE).await?;
-            let hold = reader.holds(Sources::Only(id), 1).await?.pop();
-            if hold == before {
+            let after = Self::read_owner(reader, id).await?;
+            if (&after.hold, &after.transfer) == (&before.hold, &before.transfer) {
                 entries.reverse();
-                return Ok(Self { hold, entries });
+                return Ok(Self { entries, ..after });
             }
-            before = hold;
+            before = after;
         }
     }
 
+    async fn read_owner(reader: &Reader, id: SourceId) -> Result<Self, DbError> {
+        let hold = reader.holds(Sources::Only(id), 1).await?.pop();
+        let transfer = reader.transfers(Sources::Only(id), 1).await?.pop();
+        Ok(Self { hold, transfer, entries: Vec::new() })
+    }
+
     fn check(&self) -> Result<(), Fault> {
-        match &self.hold {
-            Some(hold) if !hold.is_intact => Err(Fault::DamagedRow),
-            hold => check_source(hold.as_ref().map(|hold| &hold.record), &self.entries),
+        let (hold, transfer) = (self.hold.as_ref(), self.transfer.as_ref());
+        if hold.is_some_and(|it| !it.is_intact) || transfer.is_some_and(|it| !it.is_intact) {
+            return Err(Fault::DamagedRow);
         }
+        check_source(hold.map(|it| &it.record), &self.entries)?;
+        check_transfer(transfer.map(|it| &it.record), &self.entries)
     }
 
     /// A transfer goes by its account, and anything else by its hold.
     fn subject(&self, id: SourceId) -> String {
         let hold: OperationId = id.derive();
-        let transfer = self.entries.first().filter(|entry| entry.cause.requested.is_some());
+        let entry = self.transfer.as_ref().map(|it| &it.record.entry).or(self.entries.first());
+        let transfer = entry.filter(|entry| entry.cause.requested.is_some());
         transfer.map_or_else(|| hold.to_string(), |entry| entry.account.to_string())
     }
 }

@@ -54,6 +54,7 @@ pub fn count_money(transaction: &mut Transaction, ledger: &Ledger) {
 fn movement(entry: &Entry) -> Option<Movement<i64>> {
     let (available, held) = (entry.change.available, entry.change.held);
     match held {
+        _ if entry.cause.requested.is_some() => None,
         1.. => Some([held, 0, 0]),
         ..0 => Some([0, -held - available, available]),
         0 => (entry.cause.kind == EntryKind::Prepayment && available < 0)

@@ -49,7 +49,12 @@ async fn a_refusal_before_dispatch_returns_its_invocation_and_budget() {
     let too_poor = market.buy(Order::new("r1").under(&[&token])).await;
     market.assert_ending(&too_poor, CompensatedBeforeDispatch, Money::Untouched).await;
 
-    let deposit = DepositRequest { request_id: "d2".into(), account_id: "alice".into(), amount: 500 };
+    let deposit = DepositRequest {
+        request_id: "d2".into(),
+        account_id: "alice".into(),
+        amount: 500,
+        ..Default::default()
+    };
     market.payments().deposit(deposit).await.unwrap();
     market
         .assert_ending(&market.buy(Order::new("r2").under(&[&token])).await, Completed, Money::Captured(1500))

@@ -89,9 +89,9 @@ fn billed(deal: &Deal, purchase: &Purchase, was_dispatched: bool) -> i64 {
 async fn compare(bazaar: &Bazaar, account: &str, opening: i64, mut own: Book<'_>) -> i64 {
     let statement = bazaar.deployment.statement(account).await;
     let mut ledger = Book::new();
-    for entry in statement.iter().filter(|entry| entry.reference != "opening") {
+    for entry in statement.iter().filter(|entry| entry.request_id != "opening") {
         assert!(entry.available >= 0 && entry.held >= 0, "{entry:?}");
-        *ledger.entry(&entry.reference).or_default() += entry.available_change;
+        *ledger.entry(&entry.operation_id).or_default() += entry.available_change;
     }
     own.retain(|_, change| *change != 0);
     for id in ledger.keys().chain(own.keys()) {

@@ -31,7 +31,7 @@ async fn money_moves_once_and_shows_on_the_statement() {
     let statement = market.cli("account statement alice --json").await.succeeds().json();
     assert_eq!(column(&statement["entries"], "kind"), json!(["capture", "hold", "withdrawal", "deposit"]));
     let held = market.cli("account statement alice --kind HOLD --json").await.succeeds().json();
-    assert_eq!(column(&held["entries"], "reference"), json!([id]));
+    assert_eq!(column(&held["entries"], "operation_id"), json!([id]));
     let hold = market.cli(&format!("hold show {} --json", id.as_str().unwrap())).await.succeeds().json();
     assert_eq!((&hold["state"], &hold["captured"]), (&json!("captured"), &json!(100)));
     let open = market.cli("hold list --state open --json").await.succeeds().json();

@@ -98,7 +98,12 @@ async fn what_the_payee_cannot_cover_needs_an_operator_to_name_another_account()
     let market = Market::open().await;
     let call = market.buy(Order::new("r1")).await;
     market.open_account("house", 500).await;
-    let payout = WithdrawRequest { request_id: "payout".into(), account_id: "bob".into(), amount: 60 };
+    let payout = WithdrawRequest {
+        request_id: "payout".into(),
+        account_id: "bob".into(),
+        amount: 60,
+        ..Default::default()
+    };
     market.payments().withdraw(payout).await.unwrap();
     let from =
         |id, account: &str| RefundRequest { funding_account: account.into(), ..refund_of(&call, id, None) };

@@ -78,7 +78,12 @@ async fn a_lost_database_refuses_calls_loses_nothing_and_heals_by_itself() {
     for service in [Service::Admission, Service::Payments, Service::Verification] {
         not_serving(&market, service).await;
     }
-    let deposit = DepositRequest { request_id: "d2".into(), account_id: "alice".into(), amount: 1 };
+    let deposit = DepositRequest {
+        request_id: "d2".into(),
+        account_id: "alice".into(),
+        amount: 1,
+        ..Default::default()
+    };
     let refusals = [
         refusal(market.invoke(Order::new("during")).await, Code::Unavailable),
         refusal(market.payments().deposit(deposit).await, Code::Unavailable),

@@ -97,6 +97,7 @@ impl Client {
                 request_id: "opening".into(),
                 account_id: name.into(),
                 amount: funds,
+                ..Default::default()
             };
             self.payments().deposit(deposit).await.unwrap();
         }

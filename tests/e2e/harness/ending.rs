@@ -84,7 +84,7 @@ impl Client {
         }
 
         let mut entries = self.statement(&operation.payer).await;
-        entries.retain(|entry| entry.reference == operation.operation_id);
+        entries.retain(|entry| entry.operation_id == operation.operation_id);
         assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.kind())), money.entries());
         let (available, held) = entries.iter().fold((0, 0), |(available, held), entry| {
             (available + entry.available_change, held + entry.held_change)

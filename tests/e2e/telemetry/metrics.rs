@@ -133,8 +133,12 @@ async fn made_up_sellers_and_currencies_do_not_add_series_without_end() {
         let name = format!("C{number}");
         let account = payments::CreateAccountRequest { account_id: name.clone(), currency: name.clone() };
         market.payments().create_account(account).await.unwrap();
-        let deposit =
-            payments::DepositRequest { request_id: "d".into(), account_id: name.clone(), amount: 1 };
+        let deposit = payments::DepositRequest {
+            request_id: "d".into(),
+            account_id: name.clone(),
+            amount: 1,
+            ..Default::default()
+        };
         market.payments().deposit(deposit).await.unwrap();
         market.register(Listing { payee: name.clone(), ..market.seller.listing(&name) }).await;
         assert!(market.buy(Order::new("r").seller(&name).payer(&name).price(1)).await.output.is_some());

@@ -69,7 +69,7 @@ impl Client {
         assert_eq!((particulars.payee.as_str(), ended.operation.payee.as_str()), (payee, payee));
         assert_eq!(particulars.run_id.unwrap().to_string(), run["id"]);
         let credits =
-            self.statement(payee).await.into_iter().filter(|entry| entry.reference == bounty.operation_id);
+            self.statement(payee).await.into_iter().filter(|entry| entry.operation_id == bounty.operation_id);
         assert_eq!(
             Vec::from_iter(credits.map(|entry| (entry.kind(), entry.available_change))),
             [(EntryKind::Capture, PRIZE)]

@@ -3,7 +3,7 @@
 use quittance_formats::{OperationId, Split};
 use quittance_proto::{
     common::v1::Rail,
-    convert::{duration, timestamp},
+    convert::{duration, read_timestamp, timestamp},
     payments::v1 as pb,
 };
 use quittance_runtime::{now, problem::Problem};
@@ -12,7 +12,8 @@ use tonic::Code;
 use crate::{
     audit::Part,
     domain::{
-        Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Refund, RefundRefusal, Refusal, Standing,
+        Account, Entry, EntryKind, Error, Hold, HoldState, Outcome, Period, Refund, RefundRefusal, Refusal,
+        Standing,
     },
 };
 
@@ -40,6 +41,14 @@ impl From<Error> for Problem {
             Error::ChangedTransfer { field } => {
                 problem(Code::AlreadyExists, "REQUEST_ID_REUSED").with("field", field)
             }
+            Error::UnknownTransfer { account, request_id } => problem(Code::NotFound, "TRANSFER_NOT_FOUND")
+                .with("account_id", account)
+                .with("request_id", request_id),
+            Error::NotAPayout => problem(Code::FailedPrecondition, "NOT_A_PAYOUT"),
+            Error::PayoutEnded(result) => {
+                problem(Code::FailedPrecondition, "PAYOUT_ENDED").with("state", result)
+            }
+            Error::PeriodTooLarge(id) => problem(Code::OutOfRange, "PERIOD_TOO_LARGE").with("account_id", id),
             Error::ChangedHold { field } => problem(Code::AlreadyExists, "HOLD_CHANGED").with("field", field),
             Error::NotAPrize => problem(Code::FailedPrecondition, "NOT_A_PRIZE"),
             Error::Unpayable(id) => problem(Code::FailedPrecondition, "UNPAYABLE").with("account_id", id),
@@ -63,6 +72,18 @@ pub(super) fn problem(outcome: Outcome) -> Problem {
     }
 }
 
+pub(super) fn period(
+    start: Option<prost_types::Timestamp>,
+    end: Option<prost_types::Timestamp>,
+) -> Result<Period, Problem> {
+    let from = start.map_or(Period::ALWAYS.from, read_timestamp);
+    let to = end.map_or(Period::ALWAYS.to, read_timestamp);
+    if start.is_some() && to <= from {
+        return Err(Problem::invalid("to_time", "must be later than `from_time`"));
+    }
+    Ok(Period { from, to })
+}
+
 impl From<Account> for pb::Account {
     fn from(account: Account) -> Self {
         Self {
@@ -78,21 +99,20 @@ impl From<Account> for pb::Account {
 impl From<Entry> for pb::Entry {
     fn from(entry: Entry) -> Self {
         let hold: OperationId = entry.id.source.derive();
-        let (reference, requested_by) = match entry.cause.requested {
-            Some(requested) => (requested.request_id.to_string(), requested.by.to_string()),
-            None => (hold.to_string(), String::new()),
-        };
+        let requested = entry.cause.requested.as_ref();
         Self {
             account_id: entry.account.to_string(),
             sequence: entry.sequence,
             kind: pb::EntryKind::from(entry.cause.kind).into(),
-            reference,
+            operation_id: if requested.is_none() { hold.to_string() } else { String::new() },
             available_change: entry.change.available,
             held_change: entry.change.held,
             available: entry.balances.available,
             held: entry.balances.held,
             create_time: Some(timestamp(entry.cause.at)),
-            requested_by,
+            requested_by: requested.map(|it| it.by.to_string()).unwrap_or_default(),
+            request_id: requested.map(|it| it.request_id.to_string()).unwrap_or_default(),
+            reference: requested.and_then(|it| it.reference.as_ref()).map(String::from).unwrap_or_default(),
         }
     }
 }
@@ -117,7 +137,20 @@ macro_rules! entry_kinds {
     };
 }
 
-entry_kinds!(Deposit, Withdrawal, Hold, Capture, Release, Expiry, Prepayment, Refund, Fee);
+entry_kinds!(
+    Deposit,
+    Withdrawal,
+    Hold,
+    Capture,
+    Release,
+    Expiry,
+    Prepayment,
+    Refund,
+    Fee,
+    PayoutHold,
+    Payout,
+    PayoutRelease
+);
 
 impl From<Hold> for pb::Hold {
     fn from(hold: Hold) -> Self {

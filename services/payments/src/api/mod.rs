@@ -1,9 +1,12 @@
 //! The RPCs of payments, and who may call each.
 
 mod accounts;
+mod books;
 mod convert;
 mod holds;
+mod transfers;
 
+use books::Books;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use quittance_proto::payments::v1::{self as pb, payments_service_server::PaymentsService};
 use quittance_runtime::{
@@ -14,12 +17,13 @@ use quittance_runtime::{
 };
 use tonic::{Request, Response, Status};
 
-use crate::{audit, domain::Direction, metrics::TRACER, store::LedgerStore};
+use crate::{audit, domain::PayoutResult, metrics::TRACER, store::LedgerStore};
 
 const READERS: &[Role] = &[Role::Backend, Role::Operator];
 
 type Reply<T> = Result<Response<T>, Status>;
 
+#[derive(Clone)]
 pub struct Api {
     pub database: Database,
     pub writer: Writer<LedgerStore>,
@@ -52,16 +56,61 @@ impl PaymentsService for Api {
 
     async fn deposit(&self, request: Request<pb::DepositRequest>) -> Reply<pb::DepositResponse> {
         let caller = Caller::of(&request, &[Role::Backend])?;
-        let pb::DepositRequest { request_id, account_id, amount } = request.get_ref();
-        let entry = self.transfer(&caller, Direction::Deposit, request_id, account_id, *amount).await?;
+        let entry = self.transfer(&caller, request.into_inner().into()).await?.entry;
         Ok(pb::DepositResponse { entry: Some(entry.into()) }.into())
     }
 
     async fn withdraw(&self, request: Request<pb::WithdrawRequest>) -> Reply<pb::WithdrawResponse> {
         let caller = Caller::of(&request, &[Role::Backend])?;
-        let pb::WithdrawRequest { request_id, account_id, amount } = request.get_ref();
-        let entry = self.transfer(&caller, Direction::Withdrawal, request_id, account_id, *amount).await?;
+        let entry = self.transfer(&caller, request.into_inner().into()).await?.entry;
         Ok(pb::WithdrawResponse { entry: Some(entry.into()) }.into())
+    }
+
+    async fn start_payout(&self, request: Request<pb::StartPayoutRequest>) -> Reply<pb::StartPayoutResponse> {
+        let caller = Caller::of(&request, &[Role::Backend])?;
+        let payout = self.transfer(&caller, request.into_inner().into()).await?;
+        Ok(pb::StartPayoutResponse { payout: Some(payout.into()) }.into())
+    }
+
+    async fn confirm_payout(
+        &self,
+        request: Request<pb::ConfirmPayoutRequest>,
+    ) -> Reply<pb::ConfirmPayoutResponse> {
+        let caller = Caller::of(&request, &[Role::Backend])?;
+        let pb::ConfirmPayoutRequest { account_id, request_id } = request.get_ref();
+        let key = (account_id.as_str(), request_id.as_str());
+        let payout = self.end_payout(&caller, key, PayoutResult::Confirmed, "").await?;
+        Ok(pb::ConfirmPayoutResponse { payout: Some(payout.into()) }.into())
+    }
+
+    async fn fail_payout(&self, request: Request<pb::FailPayoutRequest>) -> Reply<pb::FailPayoutResponse> {
+        let caller = Caller::of(&request, &[Role::Backend])?;
+        let pb::FailPayoutRequest { account_id, request_id, reason } = request.get_ref();
+        let key = (account_id.as_str(), request_id.as_str());
+        let payout = self.end_payout(&caller, key, PayoutResult::Failed, reason).await?;
+        Ok(pb::FailPayoutResponse { payout: Some(payout.into()) }.into())
+    }
+
+    async fn get_transfer(&self, request: Request<pb::GetTransferRequest>) -> Reply<pb::GetTransferResponse> {
+        let tenant = Caller::of(&request, READERS)?.tenant()?;
+        let transfer = self.find_transfer(tenant, request.get_ref()).await?;
+        Ok(pb::GetTransferResponse { transfer: Some(transfer.into()) }.into())
+    }
+
+    async fn list_transfers(
+        &self,
+        request: Request<pb::ListTransfersRequest>,
+    ) -> Reply<pb::ListTransfersResponse> {
+        let tenant = Caller::of(&request, READERS)?.tenant()?;
+        Ok(self.page_of_transfers(tenant, request.get_ref()).await?.into())
+    }
+
+    type ReadBooksStream = BoxStream<'static, Result<pb::ReadBooksResponse, Status>>;
+
+    async fn read_books(&self, request: Request<pb::ReadBooksRequest>) -> Reply<Self::ReadBooksStream> {
+        let tenant = Caller::of(&request, READERS)?.tenant()?;
+        let books = Books::close(self.clone(), tenant, request.get_ref()).await?;
+        Ok(books.parts().map_err(Status::from).boxed().into())
     }
 
     async fn list_entries(&self, request: Request<pb::ListEntriesRequest>) -> Reply<pb::ListEntriesResponse> {

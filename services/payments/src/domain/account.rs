@@ -43,7 +43,11 @@ pub struct Account {
     pub created_at: Timestamp,
     pub balances: Balances,
     /// How many entries the account has.
-    sequence: i64,
+    pub sequence: i64,
+    /// The date of its latest entry.
+    pub changed_at: Timestamp,
+    /// The books have been read up to here.
+    pub(super) cutoff: Timestamp,
     latest_kind: Option<EntryKind>,
     latest_by_kind: BTreeMap<EntryKind, EntryId>,
 }
@@ -57,6 +61,8 @@ impl Account {
             created_at: now,
             balances: Balances::default(),
             sequence: 0,
+            changed_at: Timestamp::default(),
+            cutoff: Timestamp::default(),
             latest_kind: None,
             latest_by_kind: BTreeMap::new(),
         }
@@ -65,6 +71,11 @@ impl Account {
     /// Where the statement starts: at the newest entry, or the newest of one kind.
     pub fn latest_entry(&self, kind: Option<EntryKind>) -> Option<EntryId> {
         self.latest_by_kind.get(&kind.or(self.latest_kind)?).copied()
+    }
+
+    /// No further entry is dated before this, whatever the clock says.
+    pub fn earliest_date(&self) -> Timestamp {
+        self.changed_at.max(self.cutoff)
     }
 
     /// Whether the account can take `change`.
@@ -90,6 +101,7 @@ impl Account {
         let previous = self.latest_entry(None);
         self.balances = self.balances + change;
         self.sequence += 1;
+        self.changed_at = cause.at;
         self.latest_kind = Some(cause.kind);
         Entry {
             tenant: self.tenant.clone(),

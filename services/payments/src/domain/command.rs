@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use quittance_formats::{AccountId, Currency, Split, Tenant};
+use quittance_formats::{AccountId, Currency, Split, Tenant, Timestamp};
 use quittance_runtime::working_set::WorkingSet;
 
 use super::{
-    Account, AccountKey, Ending, Entry, Error, Hold, HoldKey, RefundOrder, RefundRefusal, Standing, Terms,
-    TransferKey, TransferOrder,
+    Account, AccountKey, Ending, Error, Hold, HoldKey, PayoutReport, RefundOrder, RefundRefusal, Standing,
+    Terms, Transfer, TransferKey, TransferOrder,
 };
 
 /// Each is safe to repeat.
@@ -18,6 +18,22 @@ pub enum Command {
         currency: Currency,
     },
     Transfer(TransferOrder),
+    EndPayout {
+        key: TransferKey,
+        /// The account's currency.
+        currency: Currency,
+        report: PayoutReport,
+    },
+    /// Keeps accounts that are opened from now on from having entries before `at`.
+    CutOff {
+        tenant: Tenant,
+        at: Timestamp,
+    },
+    /// Keeps the account from getting any more entries before `at`.
+    CutOffAccount {
+        key: AccountKey,
+        at: Timestamp,
+    },
     Hold {
         key: HoldKey,
         terms: Terms,
@@ -42,10 +58,12 @@ pub enum Command {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// The account that was opened, now or before.
+    /// The account that was opened or cut off, now or before.
     Account(Account),
-    /// The account's entry for a transfer that was made, now or before.
-    Entry(Entry),
+    /// The transfer as it stands.
+    Transfer(Box<Transfer>),
+    /// The time that was asked for, unless that has not come yet.
+    CutOff(Timestamp),
     /// The hold as it stands. After `Settle`, it has the ending that was asked for.
     Standing(Standing),
     /// The hold has another ending than the one that was asked for.
@@ -64,12 +82,29 @@ impl Command {
             | Self::Award { key, .. }
             | Self::Refund { key, .. }
             | Self::Expire(key) => Some(key),
-            Self::CreateAccount { .. } | Self::Transfer(_) => None,
+            Self::CreateAccount { .. }
+            | Self::Transfer(_)
+            | Self::EndPayout { .. }
+            | Self::CutOff { .. }
+            | Self::CutOffAccount { .. } => None,
         }
     }
 
     pub fn transfer_key(&self) -> Option<TransferKey> {
-        if let Self::Transfer(order) = self { Some(order.key()) } else { None }
+        match self {
+            Self::Transfer(order) => Some(order.key()),
+            Self::EndPayout { key, .. } => Some(key.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn cutoff_key(&self) -> Option<(Tenant,)> {
+        match self {
+            Self::CreateAccount { key: (tenant, _), .. } | Self::CutOff { tenant, .. } => {
+                Some((tenant.clone(),))
+            }
+            _ => None,
+        }
     }
 
     /// The accounts that the command may touch, given the stored `holds` that its batch names.
@@ -95,6 +130,9 @@ impl Command {
             }
             (Self::CreateAccount { key, currency }, _) => Some(with_clearing(&key.0, &key.1, currency)),
             (Self::Transfer(order), _) => Some(with_clearing(&order.tenant, &order.account, &order.currency)),
+            (Self::EndPayout { key, currency, .. }, _) => Some(with_clearing(&key.0, &key.1, currency)),
+            (Self::CutOffAccount { key, .. }, _) => Some([key.clone(), key.clone()]),
+            (Self::CutOff { .. }, _) => None,
             (Self::Hold { key, terms, .. }, _) => Some(parties(&key.0, terms)),
             // If the hold is placed earlier in the batch, that command names its accounts.
             (Self::Settle { .. } | Self::Expire(_), _) => None,

@@ -1,12 +1,12 @@
 //! The journal: postings, whose legs sum to zero, and the entry that each leg leaves.
 
-use quittance_formats::{AccountId, Amount, RequestId, Tenant, Timestamp, UserId, id_type};
+use quittance_formats::{AccountId, Amount, Reference, RequestId, Tenant, Timestamp, UserId, id_type};
 use serde::{Deserialize, Serialize};
 
 use super::Balances;
 
 id_type!(
-    /// What a posting belongs to: a hold, whose digits it shares, or a deposit or withdrawal.
+    /// What a posting belongs to: a hold, whose digits it shares, or a transfer.
     pub SourceId, Sources, "src_"
 );
 
@@ -48,6 +48,9 @@ pub enum EntryKind {
     Prepayment,
     Refund,
     Fee,
+    PayoutHold,
+    Payout,
+    PayoutRelease,
 }
 
 /// One account's side of a posting. It never changes once written.
@@ -72,7 +75,7 @@ pub struct Entry {
 pub struct Cause {
     pub kind: EntryKind,
     pub at: Timestamp,
-    /// Present for a deposit or withdrawal. Other entries belong to a hold.
+    /// Present for a transfer. Other entries belong to a hold.
     pub requested: Option<Requested>,
 }
 
@@ -80,6 +83,7 @@ pub struct Cause {
 pub struct Requested {
     pub request_id: RequestId,
     pub by: UserId,
+    pub reference: Option<Reference>,
 }
 
 /// One ledger transaction, before it is written.

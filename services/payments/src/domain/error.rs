@@ -1,6 +1,8 @@
 //! Why the ledger did not carry out a command.
 
-use quittance_formats::{AccountId, Amount, Currency, OperationId};
+use quittance_formats::{AccountId, Amount, Currency, OperationId, RequestId};
+
+use super::PayoutResult;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -22,6 +24,14 @@ pub enum Error {
     CurrencyFull(Currency),
     #[error("this `request_id` was already used on this account, with another `{field}`")]
     ChangedTransfer { field: &'static str },
+    #[error("the account `{account}` has no transfer with the `request_id` `{request_id}`")]
+    UnknownTransfer { account: AccountId, request_id: RequestId },
+    #[error("this `request_id` belongs to a deposit or a withdrawal, and only a payout can be ended")]
+    NotAPayout,
+    #[error("the payout has already ended as {0}; to correct that, record a deposit or a withdrawal")]
+    PayoutEnded(PayoutResult),
+    #[error("the movements of `{0}` add up to more than 64 bits hold; ask for a shorter period")]
+    PeriodTooLarge(AccountId),
     #[error("the hold already exists, with another `{field}`")]
     ChangedHold { field: &'static str },
     #[error("the refund already exists, with another amount or funding account")]

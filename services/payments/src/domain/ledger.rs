@@ -6,8 +6,9 @@ use quittance_formats::{AccountId, Amount, Currency, Rail, Split, Tenant, Timest
 use quittance_runtime::working_set::WorkingSet;
 
 use super::{
-    Account, AccountKey, Command, Ending, Entry, Error, Hold, HoldKey, HoldState, Outcome, Posting, Refund,
-    RefundOrder, RefundRefusal, Refusal, Terms, Transfer, TransferOrder,
+    Account, AccountKey, Cause, Command, Cutoff, Direction, Ending, Entry, Error, Hold, HoldKey, HoldState,
+    Outcome, PayoutReport, Posting, Refund, RefundOrder, RefundRefusal, Refusal, Terms, Transfer,
+    TransferKey, TransferOrder,
 };
 
 /// The rows that a batch of commands needs. One that is missing here is taken not to exist.
@@ -16,6 +17,7 @@ pub struct Ledger {
     pub accounts: WorkingSet<Account>,
     pub holds: WorkingSet<Hold>,
     pub transfers: WorkingSet<Transfer>,
+    pub cutoffs: WorkingSet<Cutoff>,
     /// The entries that were written, in order. No rule reads an older one.
     pub entries: Vec<Entry>,
 }
@@ -34,7 +36,12 @@ impl Ledger {
             Command::CreateAccount { key, currency } => {
                 self.create_account(key, currency, now).map(Outcome::Account)
             }
-            Command::Transfer(order) => self.transfer(order, now).map(Outcome::Entry),
+            Command::Transfer(order) => Ok(Outcome::Transfer(self.transfer(order, now)?.into())),
+            Command::EndPayout { key, report, .. } => {
+                Ok(Outcome::Transfer(self.end_payout(key, report, now)?.into()))
+            }
+            Command::CutOff { tenant, at } => Ok(Outcome::CutOff(self.cut_off(tenant, *at, now))),
+            Command::CutOffAccount { key, at } => self.cut_off_account(key, *at).map(Outcome::Account),
             Command::Hold { key, terms, lifetime } => {
                 self.place(key, terms, *lifetime, now)?;
                 Ok(Outcome::Standing(self.hold(key)?.standing(now)))
@@ -77,8 +84,11 @@ impl Ledger {
             return Err(Error::FeeAccount(id.clone()));
         }
         if self.accounts.get(key).is_none() {
-            self.ensure_account(key.clone(), currency, now);
-            self.ensure_account((tenant.clone(), AccountId::clearing(currency)), currency, now);
+            let cutoff = self.cutoff(tenant);
+            for key in [key.clone(), (tenant.clone(), AccountId::clearing(currency))] {
+                self.ensure_account(key.clone(), currency, now);
+                self.cut_off_account(&key, cutoff)?;
+            }
         }
         self.user_account(tenant, id, currency).cloned()
     }
@@ -89,13 +99,10 @@ impl Ledger {
         }
     }
 
-    fn transfer(&mut self, order: &TransferOrder, now: Timestamp) -> Result<Entry, Error> {
+    fn transfer(&mut self, order: &TransferOrder, now: Timestamp) -> Result<Transfer, Error> {
         if let Some(first) = self.transfers.get(&order.key()) {
-            return match (first.direction == order.direction, first.amount == order.amount) {
-                (false, _) => Err(Error::ChangedTransfer { field: "direction" }),
-                (_, false) => Err(Error::ChangedTransfer { field: "amount" }),
-                (true, true) => Ok(first.entry.clone()),
-            };
+            let changed = first.order.difference(order);
+            return changed.map_or_else(|| Ok(first.clone()), |field| Err(Error::ChangedTransfer { field }));
         }
         if order.amount.is_zero() {
             return Err(Error::ZeroAmount);
@@ -103,14 +110,30 @@ impl Ledger {
         self.user_account(&order.tenant, &order.account, &order.currency)?;
         let own_leg = self.entries.len();
         self.post(&order.tenant, &order.posting(now))?;
-        let entry = self.entries[own_leg].clone();
-        self.transfers.put(Transfer {
-            request_id: order.requested.request_id.clone(),
-            direction: order.direction,
-            amount: order.amount,
-            entry: entry.clone(),
-        });
-        Ok(entry)
+        let transfer = Transfer { order: order.clone(), entry: self.entries[own_leg].clone(), ending: None };
+        self.transfers.put(transfer.clone());
+        Ok(transfer)
+    }
+
+    fn end_payout(
+        &mut self,
+        key: &TransferKey,
+        report: &PayoutReport,
+        now: Timestamp,
+    ) -> Result<Transfer, Error> {
+        let unknown = || Error::UnknownTransfer { account: key.1.clone(), request_id: key.2.clone() };
+        let mut payout = self.transfers.get(key).ok_or_else(unknown)?.clone();
+        match payout.result() {
+            _ if payout.order.direction != Direction::Payout => return Err(Error::NotAPayout),
+            Some(first) if first == report.result => return Ok(payout),
+            Some(first) => return Err(Error::PayoutEnded(first)),
+            None => payout.ending = Some((report.clone(), now)),
+        }
+        if let Some(posting) = payout.ending_posting() {
+            self.post(&key.0, &posting)?;
+        }
+        self.transfers.put(payout.clone());
+        Ok(payout)
     }
 
     fn place(
@@ -243,15 +266,20 @@ impl Ledger {
 
     /// Writes every leg, or none.
     fn post(&mut self, tenant: &Tenant, posting: &Posting) -> Result<(), Error> {
+        // One date for all legs, which keeps every statement in order and out of books that were read.
+        let mut at = posting.cause.at;
         for (index, leg) in posting.legs.iter().enumerate() {
             // A payer may be its own payee, so one account can have several legs.
             let earlier = posting.legs[..index].iter().filter(|earlier| earlier.account == leg.account);
             let change = earlier.fold(leg.change, |sum, earlier| sum + earlier.change);
-            self.account(tenant, &leg.account)?.check(change)?;
+            let account = self.account(tenant, &leg.account)?;
+            account.check(change)?;
+            at = at.max(account.earliest_date());
         }
         for (id, leg) in posting.numbered_legs() {
+            let cause = Cause { at, ..posting.cause_of(leg) };
             let account = self.accounts.get_mut(&(tenant.clone(), leg.account.clone()));
-            self.entries.extend(account.map(|account| account.record(id, leg.change, posting.cause_of(leg))));
+            self.entries.extend(account.map(|account| account.record(id, leg.change, cause)));
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! and saves what changed.
 
 mod account;
+mod books;
 mod command;
 mod entry;
 mod error;
@@ -14,11 +15,12 @@ mod refund;
 mod transfer;
 
 pub use account::{Account, AccountKey, Balances};
+pub use books::{Cutoff, Period, Summary};
 pub use command::{Command, Outcome};
 pub use entry::{Cause, Entry, EntryId, EntryKind, Leg, Posting, Requested, SourceId, Step};
 pub use error::Error;
-pub use fault::{Fault, check_source};
+pub use fault::{Fault, check_source, check_transfer};
 pub use hold::{Ending, Hold, HoldKey, HoldState, Refusal, Standing, Terms};
 pub use ledger::Ledger;
 pub use refund::{Refund, RefundOrder, RefundRefusal};
-pub use transfer::{Direction, Transfer, TransferKey, TransferOrder};
+pub use transfer::{Direction, PayoutReport, PayoutResult, Transfer, TransferKey, TransferOrder};

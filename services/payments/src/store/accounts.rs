@@ -1,12 +1,9 @@
-//! The rows of accounts, and of their deposits and withdrawals.
+//! The rows of accounts, and of the cutoff that new ones start from.
 
 use quittance_formats::{AccountId, Currency, Tenant};
-use quittance_runtime::{
-    db::{Columns, Database, DbError, Query, Record, Table},
-    page::Page,
-};
+use quittance_runtime::db::{Columns, Database, DbError, Query, Record, Table};
 
-use crate::domain::{Account, Transfer};
+use crate::domain::{Account, Cutoff};
 
 impl Record for Account {
     const TABLE: Table = Table {
@@ -21,20 +18,16 @@ impl Record for Account {
     }
 }
 
-impl Record for Transfer {
-    const TABLE: Table = Table {
-        name: "transfers",
-        key: &["tenant", "account_id", "request_id"],
-        fixed: &["body"],
-        mutable: &[],
-    };
+impl Record for Cutoff {
+    const TABLE: Table = Table { name: "cutoffs", key: &["tenant"], fixed: &[], mutable: &["body"] };
 }
 
 pub async fn list_accounts(
     database: &Database,
     tenant: &Tenant,
     currency: Option<&Currency>,
-    page: &Page<AccountId>,
+    after: Option<&AccountId>,
+    limit: i64,
 ) -> Result<Vec<Account>, DbError> {
     // As with holds, the outer query is one that an index covers.
     let select =
@@ -43,8 +36,8 @@ pub async fn list_accounts(
     let query = Query::new(select)
         .bind(tenant)
         .and("currency = ?", currency)
-        .and("account_id > ?", page.after.as_ref())
+        .and("account_id > ?", after)
         .then("ORDER BY account_id LIMIT ?")
-        .bind(page.limit());
+        .bind(limit);
     database.records(query).await
 }

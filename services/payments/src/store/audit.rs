@@ -3,8 +3,8 @@
 use quittance_formats::{AccountId, OperationId, Tenant, Timestamp};
 use quittance_runtime::db::{Body, Database, DbError, Query};
 
-use super::{entries, holds::state_column};
-use crate::domain::{Account, Balances, Entry, EntryId, Hold, SourceId};
+use super::{entries, holds::state_column, transfers};
+use crate::domain::{Account, Balances, Entry, EntryId, Hold, SourceId, Transfer};
 
 /// A record, and whether the columns that repeat parts of its body agree with it.
 #[derive(PartialEq)]
@@ -81,6 +81,22 @@ impl Reader {
             record,
         };
         let query = query.then("ORDER BY hold_id DESC LIMIT ?").bind(i64::from(limit));
+        Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
+    }
+
+    pub async fn transfers(&self, sources: Sources, limit: u16) -> Result<Vec<Stored<Transfer>>, DbError> {
+        let query =
+            Query::new("SELECT payout_state, body FROM transfers WHERE tenant = ?").bind(&self.tenant);
+        let query = match sources {
+            Sources::All => query,
+            Sources::Before(source) => query.then("AND transfer_id < ?").bind(source),
+            Sources::Only(source) => query.then("AND transfer_id = ?").bind(source),
+        };
+        let stored = |(state, Body(record)): (Option<i64>, Body<Transfer>)| Stored {
+            is_intact: state == transfers::state_column(&record),
+            record,
+        };
+        let query = query.then("ORDER BY transfer_id DESC LIMIT ?").bind(i64::from(limit));
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }
 

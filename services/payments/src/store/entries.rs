@@ -6,7 +6,7 @@ use quittance_runtime::db::{
     Value,
 };
 
-use crate::domain::{Account, Balances, Cause, Entry, EntryId, SourceId};
+use crate::domain::{Account, Balances, Cause, Entry, EntryId, EntryKind, SourceId};
 
 const TABLE: Table = Table {
     name: "entries",
@@ -106,6 +106,10 @@ pub enum Link {
 }
 
 impl Link {
+    pub fn along(kind: Option<EntryKind>) -> Self {
+        if kind.is_some() { Self::PreviousOfKind } else { Self::Previous }
+    }
+
     pub fn of(self, entry: &Entry) -> Option<EntryId> {
         match self {
             Self::Previous => entry.previous,
@@ -122,7 +126,7 @@ impl Link {
 }
 
 /// Up to `limit` of the account's entries, from `start` back in time. Each costs one lookup by key.
-pub async fn statement(
+pub(super) async fn chain(
     database: &Database,
     account: &Account,
     start: EntryId,

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use quittance_formats::{Amount, FeeRate, OperationId, Rail, Tenant, UserId};
 use quittance_payments::domain::{
-    AccountKey, Command, Direction, Ending, HoldKey, RefundOrder, Requested, SourceId, Terms, TransferOrder,
+    AccountKey, Command, Direction, Ending, HoldKey, PayoutReport, PayoutResult, RefundOrder, Requested,
+    SourceId, Terms, TransferOrder,
 };
 
 pub const LIFETIME: Duration = Duration::from_secs(10);
 
-fn tenant() -> Tenant {
+pub fn tenant() -> Tenant {
     "market".parse().unwrap()
 }
 
@@ -37,7 +38,11 @@ pub fn transfer(direction: Direction, request_id: &str, account: &str, units: i6
         currency: "USD".parse().unwrap(),
         direction,
         amount: amount(units),
-        requested: Requested { request_id: request_id.parse().unwrap(), by: UserId::of_principal("backend") },
+        requested: Requested {
+            request_id: request_id.parse().unwrap(),
+            by: UserId::of_principal("backend"),
+            reference: None,
+        },
     })
 }
 
@@ -47,6 +52,18 @@ pub fn deposit(request_id: &str, account: &str, units: i64) -> Command {
 
 pub fn withdraw(request_id: &str, account: &str, units: i64) -> Command {
     transfer(Direction::Withdrawal, request_id, account, units)
+}
+
+pub fn pay_out(request_id: &str, account: &str, units: i64) -> Command {
+    transfer(Direction::Payout, request_id, account, units)
+}
+
+pub fn end_payout(request_id: &str, account: &str, result: PayoutResult) -> Command {
+    Command::EndPayout {
+        key: (tenant(), account.parse().unwrap(), request_id.parse().unwrap()),
+        currency: "USD".parse().unwrap(),
+        report: PayoutReport { result, by: UserId::of_principal("bank"), reason: None },
+    }
 }
 
 pub fn hold_on(rail: Rail, number: u8, payer: &str, payee: &str, units: i64) -> Command {

@@ -9,7 +9,8 @@ use proptest::{
 };
 use quittance_formats::{Amount, Timestamp};
 use quittance_payments::domain::{
-    Balances, Command, Entry, EntryKind, Error, Hold, Outcome, SourceId, check_source,
+    Balances, Command, Direction, Entry, EntryKind, Error, Hold, Outcome, PayoutResult, SourceId,
+    check_source, check_transfer,
 };
 
 use crate::{commands::*, rows::Rows};
@@ -30,8 +31,9 @@ fn history() -> impl Strategy<Value = History> {
         1 => (number(), name(), name(), units()).prop_map(|(it, from, to, units)| prepay(it, from, to, units)),
         4 => (number(), units()).prop_map(|(it, units)| capture(it, units)),
         4 => (number(), 0..3_u8, name(), prop::option::of(units())).prop_map(|(it, id, from, units)| refund(it, id, from, units)),
-        1 => number().prop_map(release),
-        1 => number().prop_map(expire),
+        2 => (request_id(), name(), units()).prop_map(|(id, name, units)| pay_out(id, name, units)),
+        3 => (request_id(), name(), select(&[PayoutResult::Confirmed, PayoutResult::Failed])).prop_map(|(id, name, result)| end_payout(id, name, result)),
+        2 => (number(), any::<bool>()).prop_map(|(it, is_asked)| if is_asked { release(it) } else { expire(it) }),
     ];
     let fee = select(&[(0, 0), (0, 0), (333, 0), (1500, 7), (0, 25), (10_000, 1)]);
     let command = (command, fee).prop_map(|(command, (points, fixed))| with_fee(command, points, fixed));
@@ -61,7 +63,10 @@ fn assert_sound(rows: &Rows) {
 
         let open = rows.holds.values().filter(|hold| hold.state.is_open()).flat_map(|hold| &hold.terms);
         let held = open.filter(|terms| terms.payer == account.id).map(|terms| terms.amount.units());
-        assert_eq!(account.balances.held, held.sum::<i64>());
+        let pending = rows.transfers.values().filter(|it| it.ending.is_none()).map(|it| &it.order);
+        let payouts = pending.filter(|it| it.direction == Direction::Payout && it.account == account.id);
+        assert_eq!(account.balances.held, held.chain(payouts.map(|it| it.amount.units())).sum::<i64>());
+        assert!(statement.is_sorted_by_key(|entry| entry.cause.at));
 
         assert_eq!(account.latest_entry(None), statement.last().map(|entry| entry.id));
         for (index, entry) in statement.iter().enumerate() {
@@ -95,7 +100,8 @@ fn assert_sound(rows: &Rows) {
     for entry in &rows.entries {
         sources.entry(entry.id.source).or_default().1.push(entry.clone());
     }
-    for (hold, entries) in sources.values() {
+    for (id, (hold, entries)) in &sources {
+        assert_eq!(check_transfer(rows.transfers.values().find(|it| it.order.id == *id), entries), Ok(()));
         assert_eq!(check_source(*hold, entries), Ok(()));
     }
 }
@@ -121,6 +127,34 @@ proptest! {
             rows.commit(&commands, now);
             assert_sound(&rows);
         }
+    }
+
+    /// Other requests get in between one account's cutoff and the next, as they do under load.
+    #[test]
+    fn a_period_that_was_read_never_changes(history in history(), read_after in 0..5_usize, end in 0..16_i64) {
+        let (mut rows, mut history) = (opened(), history.into_iter());
+        for (now, commands) in history.by_ref().take(read_after) {
+            rows.commit(&commands, now);
+        }
+        let at = Timestamp::from_seconds(end);
+        prop_assert_eq!(rows.apply(Command::CutOff { tenant: tenant(), at }, at), Outcome::CutOff(at));
+        for pass in 0..2 {
+            for key in Vec::from_iter(rows.accounts.keys().cloned()) {
+                rows.apply(Command::CutOffAccount { key, at }, at);
+                if pass == 0 && let Some((now, commands)) = (end % 2 == 0).then(|| history.next()).flatten() {
+                    rows.commit(&commands, now);
+                }
+            }
+        }
+        let read = rows.entries.len();
+        let (now, commands) = (Timestamp::default(), [create("zoe", "JPY"), deposit("late", "alice", 1)]);
+        rows.commit(&commands, now);
+        for (now, commands) in history {
+            rows.commit(&commands, now);
+        }
+        prop_assert!(rows.entries[read..].iter().all(|entry| entry.cause.at >= at));
+        prop_assert!(rows.accounts[&account_key("clearing:JPY")].earliest_date() >= at);
+        assert_sound(&rows);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quittance_formats::Timestamp;
-use quittance_payments::domain::{Account, Command, Entry, Hold, Ledger, Outcome, Transfer};
+use quittance_payments::domain::{Account, Command, Cutoff, Entry, Hold, Ledger, Outcome, Transfer};
 use quittance_runtime::working_set::{Keyed, WorkingSet};
 
 pub type Table<R> = BTreeMap<<R as Keyed>::Key, R>;
@@ -13,6 +13,7 @@ pub struct Rows {
     pub accounts: Table<Account>,
     pub holds: Table<Hold>,
     pub transfers: Table<Transfer>,
+    pub cutoffs: Table<Cutoff>,
     pub entries: Vec<Entry>,
 }
 
@@ -21,11 +22,13 @@ impl Rows {
         let holds = load(&self.holds, commands.iter().filter_map(Command::hold_key).cloned());
         let accounts = load(&self.accounts, commands.iter().flat_map(|command| command.account_keys(&holds)));
         let transfers = load(&self.transfers, commands.iter().filter_map(Command::transfer_key));
-        let mut ledger = Ledger { accounts, holds, transfers, entries: Vec::new() };
+        let cutoffs = load(&self.cutoffs, commands.iter().filter_map(Command::cutoff_key));
+        let mut ledger = Ledger { accounts, holds, transfers, cutoffs, entries: Vec::new() };
         let outcomes = commands.iter().map(|command| ledger.apply(command, now)).collect();
         save(&mut self.holds, &ledger.holds);
         save(&mut self.accounts, &ledger.accounts);
         save(&mut self.transfers, &ledger.transfers);
+        save(&mut self.cutoffs, &ledger.cutoffs);
         self.entries.extend(ledger.entries);
         outcomes
     }

@@ -2,7 +2,7 @@
 //! has available and held, and what bob has. Alice starts with 1000.
 
 use quittance_formats::{Amount, Timestamp};
-use quittance_payments::domain::{Command, HoldState, Outcome, Standing};
+use quittance_payments::domain::{Command, HoldState, Outcome, PayoutResult::*, Standing};
 
 use crate::{commands::*, rows::Rows};
 
@@ -35,7 +35,11 @@ fn describe(outcome: Outcome) -> String {
     };
     match outcome {
         Outcome::Account(account) => format!("{} {}", account.balances.available, account.currency),
-        Outcome::Entry(entry) => format!("entry {} leaves {}", entry.sequence, entry.balances.available),
+        Outcome::Transfer(it) => match it.result() {
+            Some(result) => result.to_string(),
+            None => format!("entry {} leaves {}", it.entry.sequence, it.entry.balances.available),
+        },
+        Outcome::CutOff(at) => at.to_string(),
         Outcome::Standing(it) => standing(it),
         Outcome::Conflict(it) => format!("conflict: {}", standing(it)),
         Outcome::Refund(result) => format!("{result:?}"),
@@ -197,6 +201,24 @@ fn accounts_and_transfers_are_idempotent() {
         (0, deposit("d0", "bob", 5), "entry 1 leaves 5", [700, 0, 5]),
         (0, deposit("d1", "bob", 0), "ZeroAmount", [700, 0, 5]),
         (0, deposit("d1", "nobody", 1), "UnknownAccount(AccountId(nobody))", [700, 0, 5]),
+    ]);
+}
+
+#[test]
+fn a_payout_is_held_until_it_ends_once() {
+    check(&[
+        (0, pay_out("p1", "alice", 600), "entry 2 leaves 400", [400, 600, 0]),
+        (0, pay_out("p1", "alice", 600), "entry 2 leaves 400", [400, 600, 0]),
+        (0, withdraw("p1", "alice", 600), "ChangedTransfer { field: direction }", [400, 600, 0]),
+        (0, hold(1, "alice", "bob", 401), "refused: InsufficientFunds", [400, 600, 0]),
+        (0, end_payout("p1", "alice", Failed), "failed", [1000, 0, 0]),
+        (0, end_payout("p1", "alice", Failed), "failed", [1000, 0, 0]),
+        (0, end_payout("p1", "alice", Confirmed), "PayoutEnded(Failed)", [1000, 0, 0]),
+        (0, pay_out("p1", "alice", 600), "failed", [1000, 0, 0]),
+        (0, pay_out("p2", "alice", 600), "entry 4 leaves 400", [400, 600, 0]),
+        (1 << 40, end_payout("p2", "alice", Confirmed), "confirmed", [400, 0, 0]),
+        (0, end_payout("p2", "alice", Failed), "PayoutEnded(Confirmed)", [400, 0, 0]),
+        (0, end_payout("d0", "alice", Failed), "NotAPayout", [400, 0, 0]),
     ]);
 }
 

@@ -51,6 +51,10 @@ impl Scene {
             .await;
         market.operation_when(&awaiting_approval, |it| it.state() == OperationState::ApprovalRequired).await;
 
+        for request_id in ["ConfirmPayout", "FailPayout", "GetTransfer"] {
+            market.cli(&format!("payout start alice 1 --request-id {request_id}")).await.succeeds();
+        }
+
         let revision = market.publish(&Folder::puppet("riddle").panel("1h").assay(None, "1h")).await;
         let run = market.hand_in(&revision, VERIFIED).await;
         for reviewer in [BOB, CAROL].map(|user| market.acting_for(user)) {
