@@ -5,7 +5,7 @@ use std::{process::ExitCode, time::Duration};
 use anyhow::{Context as _, ensure};
 use clap::Subcommand;
 use quittance_admission::domain::BOUNTY_SELLER;
-use quittance_formats::{AccountId, Amount, BountyId, OperationId, RevisionId};
+use quittance_formats::{AccountId, Amount, BountyId, OperationId, Reference, RevisionId};
 use quittance_proto::{
     admission::v1::{
         GetOperationRequest, ListOperationsRequest, OpenBountyRequest, Operation, OperationState,
@@ -16,6 +16,7 @@ use quittance_proto::{
 use crate::{
     Context,
     call::exit_code,
+    input::text_or_empty,
     operation,
     output::{Field, Limit, Listing, Page, Record},
     request::Idempotency,
@@ -36,6 +37,9 @@ pub enum Command {
         /// How long from now it takes entries, such as 2h or 30days
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
         deadline: Duration,
+        /// Your own name for the bounty
+        #[arg(long, value_name = "TEXT")]
+        reference: Option<Reference>,
         #[command(flatten)]
         idempotency: Idempotency,
     },
@@ -54,13 +58,14 @@ impl Command {
     pub async fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
         let (mut admission, out) = (context.connect()?.admission(), context.out);
         match self {
-            Self::Open { revision, payer, prize, deadline, idempotency } => {
+            Self::Open { revision, payer, prize, deadline, reference, idempotency } => {
                 let request = OpenBountyRequest {
                     request_id: idempotency.request_id(),
                     problem_revision_id: revision.to_string(),
                     payer: payer.to_string(),
                     prize: prize.units(),
                     open_for: Some(convert::duration(deadline)),
+                    reference: text_or_empty(&reference),
                     wait: None,
                 };
                 let opened = idempotency.send(async || admission.open_bounty(request.clone()).await).await?;
@@ -127,6 +132,7 @@ fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record>
     let record = Record::default()
         .with("bounty_id", bounty.bounty_id.as_str())
         .with("operation_id", operation.operation_id.as_str())
+        .with_text("reference", &operation.reference)
         .with("status", status(operation))
         .with("problem_revision_id", bounty.problem_revision_id.as_str())
         .with_some("deadline", bounty.deadline)

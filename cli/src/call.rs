@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::{Context as _, ensure};
 use clap::Args;
 use quittance_formats::{
-    Amount, SellerId, ToolName,
+    Amount, Reference, SellerId, ToolName,
     constraint::Constraint,
     grant::{Call, Chain, Grant, Intent},
     json::{Canonical, MOST_DEPTH},
@@ -56,6 +56,9 @@ pub struct Command {
     /// Make a call that --preflight authorized. The rest of the command, and its --request-id, must be the same
     #[arg(long, conflicts_with = "preflight", requires = "request_id")]
     nonce: Option<String>,
+    /// Your own name for the call, such as an order's number. `operation list` finds it by this
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<Reference>,
     /// Stop waiting after this long; the call goes on [default: wait for the ending]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
@@ -83,6 +86,7 @@ impl Command {
             max_price: self.max_price.map(Amount::units),
             must_prepay: self.must_prepay,
             execution_nonce: self.nonce.take().unwrap_or_default(),
+            reference: input::text_or_empty(&self.reference),
             wait: None,
         };
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use clap::{Args, Subcommand};
-use quittance_formats::{AccountId, OperationId, RequestId, SellerId};
+use quittance_formats::{AccountId, OperationId, Reference, RequestId, SellerId};
 use quittance_proto::{admission::v1::*, convert};
 use tokio::time::Instant;
 
@@ -12,6 +12,7 @@ use crate::{
     Context,
     input::text_or_empty,
     output::{Field, Limit, Listing, Page, Record, note},
+    period::Period,
     word::Word,
 };
 
@@ -67,6 +68,11 @@ pub struct Filter {
     /// Only those with this idempotency key
     #[arg(long, value_name = "ID")]
     request_id: Option<RequestId>,
+    /// Only those with exactly this reference
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<Reference>,
+    #[command(flatten)]
+    period: Period,
     #[command(flatten)]
     pub limit: Limit,
 }
@@ -133,6 +139,7 @@ pub fn print(context: &Context, operation: Option<Operation>) -> anyhow::Result<
 
 impl Filter {
     pub fn request(&self, page_size: i32, page_token: String) -> anyhow::Result<ListOperationsRequest> {
+        let (from_time, to_time) = self.period.bounds()?;
         Ok(ListOperationsRequest {
             page_size,
             page_token,
@@ -142,6 +149,9 @@ impl Filter {
             stuck: self.stuck,
             run_revoked: self.run_revoked,
             request_id: text_or_empty(&self.request_id),
+            reference: text_or_empty(&self.reference),
+            from_time,
+            to_time,
         })
     }
 
@@ -170,6 +180,7 @@ fn identify(operation: &Operation) -> Record {
     Record::default()
         .with("operation_id", operation.operation_id.as_str())
         .with("request_id", operation.request_id.as_str())
+        .with_text("reference", &operation.reference)
         .with("state", operation.state().word())
         .with_some("expire_time", operation.expire_time)
         .with_text("pending_run_id", &operation.pending_run_id)
@@ -178,7 +189,7 @@ fn identify(operation: &Operation) -> Record {
 pub fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
     let approval = |is_granted| operation.approval.as_ref().filter(|it| it.approved == is_granted);
     let record = identify(operation)
-        .with_some("create_time", operation.history.first().and_then(|change| change.time))
+        .with_some("create_time", operation.create_time)
         .with("requested_by", operation.requested_by.as_str())
         .with("payer", operation.payer.as_str())
         .with("payee", operation.payee.as_str())

@@ -4,7 +4,7 @@ use std::{process::ExitCode, time::Duration};
 
 use anyhow::Context as _;
 use clap::Args;
-use quittance_formats::{AccountId, Amount, OperationId};
+use quittance_formats::{AccountId, Amount, OperationId, Reference};
 use quittance_proto::{admission::v1::RefundRequest, convert};
 
 use crate::{
@@ -23,6 +23,9 @@ pub struct Command {
     /// Take it from this account, as an operator may [default: the call's payee]
     #[arg(long, value_name = "ACCOUNT")]
     from: Option<AccountId>,
+    /// Your own name for the refund [default: the call's]
+    #[arg(long, value_name = "TEXT")]
+    reference: Option<Reference>,
     /// Stop waiting after this long; the refund goes on [default: wait for the ending]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
@@ -39,6 +42,7 @@ impl Command {
                 operation_id: self.operation.to_string(),
                 amount: self.amount.map(Amount::units),
                 funding_account: input::text_or_empty(&self.from),
+                reference: input::text_or_empty(&self.reference),
                 wait: Some(convert::duration(vigil.next_wait())),
             };
             let answer = self.idempotency.send(async || admission.refund(request.clone()).await).await?;

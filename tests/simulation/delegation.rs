@@ -168,6 +168,7 @@ impl Call {
             must_prepay: false,
             requested_by: UserId::of_principal("holder"),
             is_limited: false,
+            reference: None,
         };
         let mut terms = request.terms.clone();
         terms.constraints.retain(Constraint::is_delivery);

@@ -168,6 +168,7 @@ pub fn request(request_id: &str, terms: Terms, grant: Option<GrantUse>, world: &
         must_prepay: false,
         requested_by: UserId::of_principal("backend"),
         is_limited: false,
+        reference: None,
     };
     if request.listing_id().is_some() {
         request.seller = listing().seller;

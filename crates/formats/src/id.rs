@@ -56,7 +56,7 @@ impl<K: IdKind> Id<K> {
 
     /// The bound that every id generated before `time` sorts below.
     pub fn first_at(time: Timestamp) -> Self {
-        Self::from_bytes((u128::try_from(time.millis()).unwrap_or(0) << 80).to_be_bytes())
+        Self::from_bytes(u128::try_from(time.millis()).unwrap_or(0).saturating_mul(1 << 80).to_be_bytes())
     }
 
     /// When the id was generated, by that machine's clock.

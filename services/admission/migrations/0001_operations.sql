@@ -43,6 +43,7 @@ CREATE TABLE operations (
     seller NAME NOT NULL,
     -- The requester, if it may read only its own operations.
     limited_user NAME,
+    reference NAME,
     version BIGINT NOT NULL,
     state BIGINT NOT NULL,
     stuck BIGINT NOT NULL,
@@ -61,6 +62,7 @@ CREATE INDEX operations_by_payer ON operations (tenant, payer, id);
 CREATE INDEX operations_by_seller ON operations (tenant, seller, id);
 CREATE INDEX operations_by_user ON operations (tenant, limited_user, id) WHERE limited_user IS NOT NULL;
 CREATE INDEX operations_by_ending ON operations (tenant, state, id) WHERE ended_at IS NOT NULL;
+CREATE INDEX operations_by_reference ON operations (tenant, reference, id) WHERE reference IS NOT NULL;
 CREATE INDEX operations_stuck ON operations (tenant, id) WHERE stuck = 1;
 CREATE INDEX operations_due ON operations (due_at) WHERE due_at IS NOT NULL;
 

@@ -6,7 +6,7 @@ use quittance_formats::{Amount, OperationId};
 use quittance_proto::admission::v1::{OpenBountyRequest, OpenBountyResponse};
 use quittance_runtime::{
     access::Caller,
-    problem::{Problem, checked, required},
+    problem::{Problem, checked, optional, required},
 };
 
 use super::{Result, error::Error, operations, present, steer::start};
@@ -47,10 +47,12 @@ async fn read(admission: &Admission, caller: &Caller, request: &OpenBountyReques
     let currency = admission.peers.payments.currency(&tenant, &payer).await?;
     let currency = currency.ok_or_else(|| Error::PayerNotFound(payer.clone()))?;
     let offer = Offer { revision, payer, prize, currency, open_for };
+    let mut asked = offer.request(tenant, request_id, caller.user(), caller.limited_to().is_some());
+    asked.reference = optional("reference", &request.reference)?;
     Ok(AdmitBounty {
         id: OperationId::generate(),
-        outline: admission.peers.verification.outline(&tenant, revision).await?,
-        request: offer.request(tenant, request_id, caller.user(), caller.limited_to().is_some()).into(),
+        outline: admission.peers.verification.outline(&asked.tenant, revision).await?,
+        request: asked.into(),
         offer,
         policy: admission.settings.policy(),
     })

@@ -195,6 +195,10 @@ async fn read_request(
         }
         _ => return Err(Problem::invalid("terms", "or `grants` must be given, and not both").into()),
     };
+    if !call.reference.is_empty() {
+        // A holder could otherwise file its call under any of the backend's orders.
+        caller.require(&[Role::Backend])?;
+    }
     let request = Request {
         tenant,
         request_id,
@@ -207,6 +211,7 @@ async fn read_request(
         must_prepay: call.must_prepay,
         requested_by: caller.user(),
         is_limited: caller.limited_to().is_some(),
+        reference: optional("reference", &call.reference)?,
     };
     if let Some((grant, holder)) = request.grant.as_ref().zip(holder) {
         let signed = Call {

@@ -7,6 +7,7 @@ use quittance_proto::admission::v1::{
     GetReceiptRequest, GetReceiptResponse, ListOperationsRequest, ListOperationsResponse, OperationState,
     WaitOperationRequest, WaitOperationResponse,
 };
+use quittance_proto::convert;
 use quittance_runtime::{
     access::Caller,
     page::Page,
@@ -70,6 +71,9 @@ pub async fn list(
         payer: optional("payer", &request.payer)?,
         seller: optional("seller", &request.seller)?,
         request_id: optional("request_id", &request.request_id)?,
+        reference: optional("reference", &request.reference)?,
+        from: request.from_time.map(convert::read_timestamp),
+        to: request.to_time.map(convert::read_timestamp),
         state: checked::<OperationState, _>("state", request.state)?.known(),
         stuck: request.stuck,
         run_revoked: request.run_revoked,

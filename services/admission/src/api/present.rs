@@ -75,6 +75,8 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         bounty,
         pending_run_id: operation.pending_run().map(|run| run.to_string()).unwrap_or_default(),
         run_revoked: operation.is_run_revoked,
+        reference: request.reference.as_ref().map(String::from).unwrap_or_default(),
+        create_time: Some(convert::timestamp(operation.id.generated_at())),
     }
 }
 

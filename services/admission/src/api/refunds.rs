@@ -45,11 +45,12 @@ async fn read(admission: &Admission, caller: &Caller, request: &RefundRequest) -
     }
     let seal = Seal::of(&receipt.ok_or(Error::StillOpen)?).map_err(DbError::rejected)?;
     let refund = Refund::of(&operation, seal.id, amount, funder);
+    let mut asked =
+        refund.request(&operation.request, request_id, caller.user(), caller.limited_to().is_some());
+    asked.reference = optional("reference", &request.reference)?.or(asked.reference);
     Ok(AdmitRefund {
         id: OperationId::generate(),
-        request: refund
-            .request(&operation.request, request_id, caller.user(), caller.limited_to().is_some())
-            .into(),
+        request: asked.into(),
         refund: refund.into(),
         lease: admission.settings.lease,
     })

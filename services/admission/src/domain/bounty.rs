@@ -77,6 +77,7 @@ impl Offer {
             must_prepay: false,
             requested_by,
             is_limited,
+            reference: None,
         }
     }
 

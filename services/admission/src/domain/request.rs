@@ -1,7 +1,8 @@
 //! What a caller asked for, and whether it can be enforced.
 
 use quittance_formats::{
-    AccountId, Amount, Currency, Digest, Rail, RequestId, SellerId, Tenant, Timestamp, ToolName, UserId,
+    AccountId, Amount, Currency, Digest, Rail, Reference, RequestId, SellerId, Tenant, Timestamp, ToolName,
+    UserId,
     constraint::{self, Constraint, Unenforceable, VerifiedRun},
     finding::{PurchaseMarker, RecoveryMarker},
     first_that_applies,
@@ -30,6 +31,7 @@ pub struct Request {
     pub requested_by: UserId,
     /// Whether that user may read only its own operations.
     pub is_limited: bool,
+    pub reference: Option<Reference>,
 }
 
 /// The issuer's terms, from a grant or inline.

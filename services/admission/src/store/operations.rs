@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quittance_formats::{
-    AccountId, OperationId, RequestId, SellerId, State, Tenant, UserId, json::Canonical,
+    AccountId, OperationId, Reference, RequestId, SellerId, State, Tenant, Timestamp, UserId, json::Canonical,
 };
 use quittance_runtime::{
     db::{Body, DbError, FromColumn, Query, Value},
@@ -42,6 +42,9 @@ pub struct Filter {
     pub payer: Option<AccountId>,
     pub seller: Option<SellerId>,
     pub request_id: Option<RequestId>,
+    pub reference: Option<Reference>,
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
     pub state: Option<State>,
     pub stuck: bool,
     pub run_revoked: bool,
@@ -55,6 +58,9 @@ impl Filter {
             payer: None,
             seller: None,
             request_id: None,
+            reference: None,
+            from: None,
+            to: None,
             state: None,
             stuck: false,
             run_revoked: false,
@@ -86,6 +92,7 @@ impl Store {
         let are_open = filter.state.is_some_and(|state| !state.is_terminal());
         let (scope, order) = match filter.state {
             _ if filter.request_id.is_some() => ("WHERE tenant || '' = ?", "ORDER BY id || '' DESC"),
+            _ if filter.reference.is_some() => ("WHERE tenant = ?", "ORDER BY id DESC"),
             _ if are_open => ("WHERE due_at >= 0 AND tenant || '' = ?", "ORDER BY id || '' DESC"),
             Some(_) => ("WHERE ended_at IS NOT NULL AND tenant = ?", "ORDER BY id DESC"),
             None => ("WHERE tenant = ?", "ORDER BY id DESC"),
@@ -97,12 +104,14 @@ impl Store {
             .and("payer = ?", filter.payer.as_ref())
             .and("seller = ?", filter.seller.as_ref())
             .and("request_id = ?", filter.request_id.as_ref())
+            .and("reference = ?", filter.reference.as_ref().map(Reference::as_str))
+            .and("id >= ?", filter.from.map(OperationId::first_at))
             .and("state = ?", filter.state.map(|state| i64::from(state.number())))
             .and(
                 "id IN (SELECT operation_id FROM revoked_runs WHERE revoked_runs.tenant = ?)",
                 filter.run_revoked.then_some(&filter.tenant),
             )
-            .and("id < ?", page.after)
+            .and("id < ?", page.after.into_iter().chain(filter.to.map(OperationId::first_at)).min())
             .then(if filter.stuck { "AND stuck = 1" } else { "" });
         self.listed(query.then(order).then("LIMIT ?").bind(page.limit()).scan()).await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quittance_formats::Tenant;
+use quittance_formats::{Reference, Tenant};
 use quittance_runtime::{
     db::{Body, Columns, DbError, Record, Table, Transaction},
     working_set::Keyed,
@@ -17,7 +17,7 @@ use crate::domain::{
 const OPERATIONS: Table = Table {
     name: "operations",
     key: &["tenant", "id"],
-    fixed: &["request_id", "payer", "seller", "limited_user"],
+    fixed: &["request_id", "payer", "seller", "limited_user", "reference"],
     mutable: &["version", "state", "stuck", "due_at", "ended_at", "body"],
 };
 const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["tenant", "request_id", "payer"]);
@@ -115,6 +115,7 @@ fn operation_columns(Row { operation, due_at }: &Row) -> impl Columns + Send {
         &request.terms.payer,
         &request.seller,
         request.is_limited.then_some(&request.requested_by),
+        request.reference.as_ref().map(Reference::as_str),
         operation.version,
         i64::from(operation.state().number()),
         operation.is_stuck(),

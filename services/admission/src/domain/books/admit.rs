@@ -123,7 +123,8 @@ fn replay(
 ) -> Result<Answer, Rejection> {
     // First, so that a stranger learns nothing more about the operation.
     let is_stranger = request.is_limited && request.requested_by != first.request.requested_by;
-    match is_stranger.then_some("requested_by").or_else(|| changed_field(first)) {
+    let renamed = (request.reference != first.request.reference).then_some("reference");
+    match is_stranger.then_some("requested_by").or_else(|| changed_field(first)).or(renamed) {
         Some(field) => Err(Rejection::Changed { field }),
         None => Ok(Answer::Replayed(first.clone().into())),
     }
