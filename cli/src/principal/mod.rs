@@ -10,7 +10,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use file::Editor;
-use quittance_formats::{Digest, Tenant};
+use quittance_formats::{AccountId, Digest, SellerId, Tenant};
 use quittance_proto::convert;
 use quittance_runtime::{
     access::{Principal, PrincipalsFile, Role, generate_token},
@@ -38,6 +38,12 @@ pub enum Command {
         /// A URI or DNS name in its client certificate, in place of a token. May be repeated
         #[arg(long = "certificate-name", value_name = "NAME")]
         certificate_names: Vec<String>,
+        /// With --role seller: the seller that it is
+        #[arg(long, value_name = "NAME")]
+        seller: Option<SellerId>,
+        /// With --role seller: the account whose balance and statement it may read [default: none]
+        #[arg(long, value_name = "ACCOUNT")]
+        payee: Option<AccountId>,
     },
     /// List the principals
     List(Installation),
@@ -89,7 +95,9 @@ impl Who {
 impl Command {
     pub fn run(self, context: &Context) -> anyhow::Result<()> {
         let record = match self {
-            Self::Add { who, roles, certificate_names } => add(who, roles, certificate_names)?,
+            Self::Add { who, roles, certificate_names, seller, payee } => {
+                add(who, Principal { roles, certificate_names, seller, payee, ..Principal::default() })?
+            }
             Self::List(installation) => {
                 let file: PrincipalsFile = files::read_toml(&installation.read()?.principals_file())?;
                 Record::default().with("principals", file.principals.iter().map(describe).collect::<Field>())
@@ -106,16 +114,15 @@ impl Command {
     }
 }
 
-fn add(who: Who, roles: Vec<Role>, certificate_names: Vec<String>) -> anyhow::Result<Record> {
+fn add(who: Who, unnamed: Principal) -> anyhow::Result<Record> {
     let file = Editor::open(who.installation.read()?.principals_file())?;
     let tenant = match who.tenant {
-        None if !roles.contains(&Role::Admission) => {
+        None if !unnamed.roles.contains(&Role::Admission) => {
             Some(file.sole_tenant().context("--tenant must name its tenant")?)
         }
         given => given,
     };
-    let mut principal =
-        Principal { name: who.name, tenant, roles, certificate_names, token_sha256: Vec::new() };
+    let mut principal = Principal { name: who.name, tenant, ..unnamed };
     let token = principal.certificate_names.is_empty().then(|| give_token(&mut principal));
     file.add(&principal)?;
     Ok(describe(&principal).with_some("token", token))
@@ -160,6 +167,8 @@ fn describe(principal: &Principal) -> Record {
         .with_some("tenant", principal.tenant.as_ref().map(Tenant::as_str))
         .with("user", principal.user().as_str())
         .with("roles", principal.roles.iter().map(<&str>::from).collect::<Field>())
+        .with_some("seller", principal.seller.as_ref().map(SellerId::as_str))
+        .with_some("payee", principal.payee.as_ref().map(AccountId::as_str))
         .with("tokens", principal.token_sha256.len() as u64)
         .with("certificate_names", principal.certificate_names.iter().map(String::as_str).collect::<Field>())
 }

@@ -5,7 +5,7 @@ mod principals;
 use std::sync::Arc;
 
 pub use principals::{Principal, Principals, PrincipalsFile, generate_token};
-use quittance_formats::{Tenant, UserId};
+use quittance_formats::{SellerId, Tenant, UserId};
 use serde::{Deserialize, Serialize};
 use tonic::{Code, Request};
 
@@ -46,6 +46,8 @@ pub enum Role {
     Author,
     /// Submits work, reviews it or attests to it.
     Participant,
+    /// One seller: delivers, and reads the calls that reached it and its payee's statement.
+    Seller,
     /// The admission service, which alone may hold, settle, check and ask for a signature.
     Admission,
 }
@@ -93,6 +95,23 @@ impl Caller {
     /// The request's W3C trace context, or nothing.
     pub fn into_traceparent(self) -> String {
         self.traceparent
+    }
+
+    /// The seller that the caller is, if it is one.
+    pub fn seller(&self) -> Option<&SellerId> {
+        self.principal.seller.as_ref()
+    }
+
+    /// Refuses a seller any account but its own, whether or not that one exists.
+    pub fn may_read_account(&self, account_id: &str) -> Result<(), Problem> {
+        let Principal { name, seller, payee, .. } = &*self.principal;
+        let message = match payee {
+            _ if seller.is_none() => return Ok(()),
+            Some(payee) if payee.as_str() == account_id => return Ok(()),
+            Some(payee) => format!("the principal `{name}` may read only the account `{payee}`"),
+            None => format!("the principal `{name}` has no `payee`, and so may read no account"),
+        };
+        Err(Problem::new(Code::PermissionDenied, "NOT_OWN_ACCOUNT", message))
     }
 
     /// The one user whose records the caller may read, unless it may read the whole tenant's.

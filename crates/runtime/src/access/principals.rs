@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::ensure;
 use http::{Extensions, HeaderMap, header::AUTHORIZATION};
-use quittance_formats::{Digest, Hex, Tenant, UserId};
+use quittance_formats::{AccountId, Digest, Hex, SellerId, Tenant, UserId};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use tonic::Code;
@@ -22,13 +22,16 @@ pub struct PrincipalsFile {
     pub principals: Vec<Principal>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Principal {
     pub name: String,
     /// Every principal has one, except admission, which serves them all.
     pub tenant: Option<Tenant>,
     pub roles: Vec<Role>,
+    /// With the role `seller`: which seller it is, and the account whose statement it may read.
+    pub seller: Option<SellerId>,
+    pub payee: Option<AccountId>,
     /// The hashes of its bearer tokens; several while one replaces another.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub token_sha256: Vec<Digest>,
@@ -52,6 +55,13 @@ impl Principal {
             );
         } else {
             ensure!(self.tenant.is_some(), "the principal `{name}` needs a `tenant`");
+        }
+        if self.roles.contains(&Role::Seller) {
+            ensure!(self.roles.len() == 1, "`{name}` has the role seller, so it can have no other role");
+            ensure!(self.seller.is_some(), "`{name}` has the role seller, so it must name its `seller`");
+        } else {
+            let is_unbound = self.seller.is_none() && self.payee.is_none();
+            ensure!(is_unbound, "`{name}` has a `seller` or a `payee`, which go only with the role seller");
         }
         Ok(())
     }

@@ -57,6 +57,12 @@ impl Query {
             None => self,
         }
     }
+
+    /// Adds `AND column IN (values)`. Each number of values is a statement of its own to prepare.
+    pub fn and_among(self, column: &'static str, values: impl IntoIterator<Item: ToColumn>) -> Self {
+        let opened = self.then("AND").then(column).then("IN (NULL");
+        values.into_iter().fold(opened, |query, value| query.then(", ?").bind(value)).then(")")
+    }
 }
 
 impl From<&'static str> for Query {

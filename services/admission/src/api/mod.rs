@@ -21,7 +21,7 @@ use std::sync::Arc;
 use quittance_proto::admission::v1::{self as pb, admission_service_server::AdmissionService};
 use quittance_runtime::access::{
     Caller,
-    Role::{Approver, Arbiter, Backend, Holder, Operator},
+    Role::{Approver, Arbiter, Backend, Holder, Operator, Seller},
 };
 use tonic::{Request, Response, Status};
 
@@ -63,10 +63,10 @@ rpcs! {
     list_listings(ListListingsRequest) -> ListListingsResponse, for Backend | Holder | Operator, by findings::list;
     get_purchase(GetPurchaseRequest) -> GetPurchaseResponse, for Backend | Holder | Operator, by findings::purchase;
 
-    get_operation(GetOperationRequest) -> GetOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::get;
-    wait_operation(WaitOperationRequest) -> WaitOperationResponse, for Backend | Holder | Operator | Arbiter, by operations::wait;
-    list_operations(ListOperationsRequest) -> ListOperationsResponse, for Backend | Holder | Operator | Arbiter, by operations::list;
-    get_receipt(GetReceiptRequest) -> GetReceiptResponse, for Backend | Holder | Operator | Arbiter, by operations::receipt;
+    get_operation(GetOperationRequest) -> GetOperationResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::get;
+    wait_operation(WaitOperationRequest) -> WaitOperationResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::wait;
+    list_operations(ListOperationsRequest) -> ListOperationsResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::list;
+    get_receipt(GetReceiptRequest) -> GetReceiptResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::receipt;
     get_output(GetOutputRequest) -> GetOutputResponse, for Backend | Holder, by outputs::paid;
     read_denied_output(ReadDeniedOutputRequest) -> ReadDeniedOutputResponse, for Arbiter, by outputs::denied;
 

@@ -11,14 +11,14 @@ use quittance_proto::convert;
 use quittance_runtime::{
     access::Caller,
     page::Page,
-    problem::{checked, optional, required},
+    problem::{Problem, checked, optional, required},
 };
 use tokio::time::Instant;
 
 use super::{Result, error::Error, present, steer::steer};
 use crate::{
     Admission,
-    domain::{Event, Operation, Outcome},
+    domain::{Audience, Event, Operation, Outcome},
     store::{Filter, Stored},
 };
 
@@ -31,7 +31,7 @@ pub async fn get(
     request: GetOperationRequest,
 ) -> Result<GetOperationResponse> {
     let stored = find(admission, &caller, &request.operation_id).await?;
-    Ok(GetOperationResponse { operation: Some(present::operation(stored)) })
+    Ok(GetOperationResponse { operation: Some(present::shown_to(&caller, present::operation(stored))) })
 }
 
 pub async fn wait(
@@ -42,7 +42,7 @@ pub async fn wait(
     let deadline = deadline(request.wait)?;
     let stored = find(admission, &caller, &request.operation_id).await?;
     let stored = admission.waiting.wait(&admission.store, stored, deadline, Stored::has_ended).await?;
-    Ok(WaitOperationResponse { operation: Some(present::operation(stored)) })
+    Ok(WaitOperationResponse { operation: Some(present::shown_to(&caller, present::operation(stored))) })
 }
 
 pub async fn cancel(
@@ -65,9 +65,14 @@ pub async fn list(
     caller: Caller,
     request: ListOperationsRequest,
 ) -> Result<ListOperationsResponse> {
+    if caller.seller().is_some() && !request.reference.is_empty() {
+        return Err(
+            Problem::invalid("reference", "must be left out: a seller is not shown references").into()
+        );
+    }
     let filter = Filter {
         tenant: caller.tenant()?,
-        user: caller.limited_to(),
+        audience: audience(&caller),
         payer: optional("payer", &request.payer)?,
         seller: optional("seller", &request.seller)?,
         request_id: optional("request_id", &request.request_id)?,
@@ -82,7 +87,7 @@ pub async fn list(
     let mut rows = admission.store.operations(&filter, &page).await?;
     let next_page_token = page.finish(&mut rows, |row| row.id);
     Ok(ListOperationsResponse {
-        operations: rows.into_iter().map(present::listed).collect(),
+        operations: rows.into_iter().map(|row| present::shown_to(&caller, present::listed(row))).collect(),
         next_page_token,
     })
 }
@@ -99,10 +104,14 @@ pub async fn receipt(
 /// The operation, if the caller may read it. One that it may not is as good as absent.
 pub async fn find(admission: &Admission, caller: &Caller, id: &str) -> Result<Stored> {
     let stored = admission.store.operation(&(caller.tenant()?, required("operation_id", id)?)).await?;
-    let may_read = |stored: &Stored| {
-        caller.limited_to().is_none_or(|user| user == stored.operation.request.requested_by)
-    };
-    stored.filter(may_read).ok_or(Error::OperationNotFound)
+    stored.filter(|stored| audience(caller).sees(&stored.operation)).ok_or(Error::OperationNotFound)
+}
+
+pub fn audience(caller: &Caller) -> Audience {
+    match caller.seller() {
+        Some(seller) => Audience::Seller(seller.clone()),
+        None => caller.limited_to().map_or(Audience::Tenant, Audience::User),
+    }
 }
 
 pub fn deadline(wait: Option<prost_types::Duration>) -> Result<Instant> {

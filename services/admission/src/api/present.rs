@@ -6,6 +6,7 @@ use quittance_proto::{
     common::v1::Rail,
     convert,
 };
+use quittance_runtime::access::Caller;
 
 use crate::{
     domain::{
@@ -78,6 +79,17 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         reference: request.reference.as_ref().map(String::from).unwrap_or_default(),
         create_time: Some(convert::timestamp(operation.id.generated_at())),
     }
+}
+
+/// Keeps from a seller what is between the buyer and the marketplace, and is not in the receipt.
+pub fn shown_to(caller: &Caller, mut operation: pb::Operation) -> pb::Operation {
+    if caller.seller().is_some() {
+        operation.reference.clear();
+        operation.grants.clear();
+        operation.dispute_reads.clear();
+        (operation.approval, operation.setback) = (None, None);
+    }
+    operation
 }
 
 pub fn listed(Listed { id, stored }: Listed) -> pb::Operation {

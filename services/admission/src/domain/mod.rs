@@ -2,6 +2,7 @@
 //!
 //! [`Books::apply`] decides what a commit stores, and [`step`] decides what an operation does next.
 
+mod audience;
 mod books;
 mod bounty;
 mod budget;
@@ -15,6 +16,7 @@ mod seller;
 mod step;
 mod trial;
 
+pub use audience::Audience;
 pub use books::{
     Admit, AdmitBounty, AdmitRefund, Advance, Answer, Books, Changes, Command, Needs, Payload, PayloadKind,
     Rejection, Row, Stage,

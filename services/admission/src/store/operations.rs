@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quittance_formats::{
-    AccountId, OperationId, Reference, RequestId, SellerId, State, Tenant, Timestamp, UserId, json::Canonical,
+    AccountId, OperationId, Reference, RequestId, SellerId, State, Tenant, Timestamp, json::Canonical,
 };
 use quittance_runtime::{
     db::{Body, DbError, FromColumn, Query, Value},
@@ -12,7 +12,7 @@ use quittance_runtime::{
 use serde::Serialize;
 
 use super::Store;
-use crate::domain::{Operation, OperationKey, RequestKey};
+use crate::domain::{Audience, Operation, OperationKey, RequestKey};
 
 const WITH_RECEIPT: &str =
     "SELECT id, body, (SELECT receipt FROM receipts WHERE operation_id = id) FROM operations";
@@ -38,7 +38,7 @@ pub struct Listed {
 #[derive(Serialize)]
 pub struct Filter {
     pub tenant: Tenant,
-    pub user: Option<UserId>,
+    pub audience: Audience,
     pub payer: Option<AccountId>,
     pub seller: Option<SellerId>,
     pub request_id: Option<RequestId>,
@@ -54,7 +54,7 @@ impl Filter {
     pub fn all(tenant: Tenant) -> Self {
         Self {
             tenant,
-            user: None,
+            audience: Audience::Tenant,
             payer: None,
             seller: None,
             request_id: None,
@@ -97,10 +97,7 @@ impl Store {
             Some(_) => ("WHERE ended_at IS NOT NULL AND tenant = ?", "ORDER BY id DESC"),
             None => ("WHERE tenant = ?", "ORDER BY id DESC"),
         };
-        let query = Query::new(WITH_RECEIPT)
-            .then(scope)
-            .bind(&filter.tenant)
-            .and("limited_user = ?", filter.user.as_ref())
+        let query = seen_by(&filter.audience, Query::new(WITH_RECEIPT).then(scope).bind(&filter.tenant))
             .and("payer = ?", filter.payer.as_ref())
             .and("seller = ?", filter.seller.as_ref())
             .and("request_id = ?", filter.request_id.as_ref())
@@ -160,5 +157,16 @@ impl Store {
         let mut transaction = self.database.begin().await?;
         transaction.execute("UPDATE operations SET due_at = NOW_MS WHERE due_at > NOW_MS".into()).await?;
         transaction.commit().await
+    }
+}
+
+/// Narrows a query to what `audience` may read.
+fn seen_by(audience: &Audience, query: Query) -> Query {
+    match audience {
+        Audience::Tenant => query,
+        Audience::User(user) => query.and("limited_user = ?", Some(user)),
+        Audience::Seller(seller) => query
+            .and("seller = ?", Some(seller))
+            .and_among("state", Audience::SHOWN_TO_SELLERS.map(|state| i64::from(state.number()))),
     }
 }

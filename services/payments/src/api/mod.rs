@@ -41,8 +41,9 @@ impl PaymentsService for Api {
     }
 
     async fn get_account(&self, request: Request<pb::GetAccountRequest>) -> Reply<pb::GetAccountResponse> {
-        let tenant = Caller::of(&request, &[Role::Backend, Role::Operator, Role::Admission])?.tenant()?;
-        let account = self.find_account(tenant, &request.get_ref().account_id).await?;
+        let caller = Caller::of(&request, &[Role::Backend, Role::Operator, Role::Seller, Role::Admission])?;
+        caller.may_read_account(&request.get_ref().account_id)?;
+        let account = self.find_account(caller.tenant()?, &request.get_ref().account_id).await?;
         Ok(pb::GetAccountResponse { account: Some(account.into()) }.into())
     }
 
@@ -114,8 +115,9 @@ impl PaymentsService for Api {
     }
 
     async fn list_entries(&self, request: Request<pb::ListEntriesRequest>) -> Reply<pb::ListEntriesResponse> {
-        let tenant = Caller::of(&request, READERS)?.tenant()?;
-        Ok(self.page_of_entries(tenant, request.get_ref()).await?.into())
+        let caller = Caller::of(&request, &[Role::Backend, Role::Operator, Role::Seller])?;
+        caller.may_read_account(&request.get_ref().account_id)?;
+        Ok(self.page_of_entries(caller.tenant()?, request.get_ref()).await?.into())
     }
 
     async fn get_hold(&self, request: Request<pb::GetHoldRequest>) -> Reply<pb::GetHoldResponse> {

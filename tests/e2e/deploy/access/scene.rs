@@ -95,13 +95,18 @@ impl Scene {
             let tenant = (roles != [Role::Admission]).then(|| tenant.parse().unwrap());
             file.principals.push(Principal {
                 token_sha256: vec![Digest::of(&name)],
+                seller: (roles == [Role::Seller]).then(|| "acme".parse().unwrap()),
                 name,
                 tenant,
                 roles,
                 ..Default::default()
             });
         };
-        let all: Vec<_> = Role::VARIANTS.iter().copied().filter(|role| *role != Role::Admission).collect();
+        let all: Vec<_> = Role::VARIANTS
+            .iter()
+            .copied()
+            .filter(|role| !matches!(role, Role::Seller | Role::Admission))
+            .collect();
         Role::VARIANTS.iter().for_each(|role| add(role.to_string(), "default", vec![*role]));
         add("no-role".into(), "default", Vec::new());
         add("insider".into(), "default", all.clone());
