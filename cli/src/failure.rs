@@ -42,8 +42,12 @@ pub fn describe(status: &Status) -> String {
 }
 
 fn advice(status: &Status) -> Option<&'static str> {
-    let is_from_a_service = status.get_details_error_info().is_some();
+    let reason = status.get_details_error_info().map(|info| info.reason);
+    let is_from_a_service = reason.is_some();
     Some(match status.code() {
+        _ if reason.is_some_and(|reason| reason.contains("DELIVER")) => {
+            "check that the token is this call's; `quittance operation list` shows how your calls stand"
+        }
         Code::Unauthenticated => {
             "check `token`, or the certificate under `[tls]`, in the file that --config or QUITTANCE_CONFIG names"
         }

@@ -12,6 +12,7 @@ mod bounty;
 mod call;
 mod client;
 mod completions;
+mod deliver;
 mod demo;
 mod digest;
 mod failure;
@@ -85,6 +86,8 @@ enum Command {
     Principal(principal::Command),
     /// Make one paid call. Exits 0 if it is allowed, 3 on any other decision, and 1 on an error
     Call(call::Command),
+    /// Hand in a slow seller's output. Exits 0 if it is allowed, 3 on any other decision, and 1 on an error
+    Deliver(deliver::Command),
     /// Open accounts, move money in and out, and read statements
     #[command(subcommand)]
     Account(account::Command),
@@ -169,6 +172,7 @@ impl Command {
             Self::Principal(command) => command.run(context)?,
             Self::Completions(command) => command.run(context)?,
             Self::Call(command) => return command.run(context).await,
+            Self::Deliver(command) => return command.run(context).await,
             Self::Account(command) => command.run(context).await?,
             Self::Payout(command) => command.run(context).await?,
             Self::Transfer(command) => command.run(context).await?,

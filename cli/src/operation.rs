@@ -198,6 +198,8 @@ pub fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Rec
         .with("rail", operation.rail().word())
         .with("price", operation.price)
         .with_some("bounty_id", operation.bounty.as_ref().map(|bounty| bounty.bounty_id.as_str()))
+        .with_some("deliver_by", operation.deferral.and_then(|deferral| deferral.deadline))
+        .with_some("deliver_time", operation.deferral.and_then(|deferral| deferral.deliver_time))
         .with("arguments_sha256", operation.arguments_sha256.as_str())
         .with_some("grant_id", operation.grants.last().map(|grant| grant.grant_id.as_str()))
         .with_some("approved_by", approval(true).map(|it| it.user.as_str()))
@@ -274,12 +276,15 @@ impl Vigil {
             return Ok(true);
         }
         let (id, state) = (&operation.operation_id, operation.state().word());
+        let deliver_by = operation.deferral.filter(|it| it.waiting).and_then(|it| it.deadline);
         let news = match (&operation.setback, operation.state()) {
             (Some(setback), _) => Some(format!("{id} is held up: {} {}", setback.reason, setback.remedy)),
             (None, OperationState::ApprovalRequired) => {
                 Some(format!("{id} waits until someone else runs `quittance approval approve {id}`"))
             }
-            _ if operation.pending_run_id.is_empty() => None,
+            _ if operation.pending_run_id.is_empty() => deliver_by.map(|it| {
+                format!("{id} waits for its seller to deliver, until {}", convert::read_timestamp(it))
+            }),
             _ => Some(format!("{id} waits for the run {}", operation.pending_run_id)),
         };
         if let Some(news) = news.filter(|news| *news != self.last_news) {

@@ -19,6 +19,12 @@ pub struct Idempotency {
     /// The idempotency key: a repeat gets the first answer and does nothing [default: a new one]
     #[arg(long, value_name = "ID", default_value_t = new_id(), hide_default_value = true)]
     request_id: RequestId,
+    #[command(flatten)]
+    retry: Retry,
+}
+
+#[derive(Args)]
+pub struct Retry {
     /// How long to keep repeating the request while the service is unavailable
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
     retry_for: Duration,
@@ -28,15 +34,11 @@ pub fn new_id() -> RequestId {
     Hex::<16>(rand::random()).to_string().parse().expect("hex digits make a request id")
 }
 
-impl Idempotency {
-    pub fn request_id(&self) -> String {
-        self.request_id.to_string()
-    }
-
+impl Retry {
     pub async fn send<T>(
         &self,
         mut rpc: impl AsyncFnMut() -> Result<Response<T>, Status>,
-    ) -> anyhow::Result<T> {
+    ) -> Result<T, Status> {
         let mut failing_since = None;
         loop {
             let status = match rpc().await {
@@ -48,7 +50,7 @@ impl Idempotency {
             let is_in_time =
                 failing_since.map_or(delay, |since: Instant| since.elapsed() + delay) <= self.retry_for;
             if !(is_in_time && (was_cut_off || status.code() == Code::Unavailable)) {
-                return Err(self.give_up(status));
+                return Err(status);
             }
             failing_since.get_or_insert_with(|| {
                 let patience = humantime::format_duration(self.retry_for);
@@ -57,6 +59,16 @@ impl Idempotency {
             });
             tokio::time::sleep(delay).await;
         }
+    }
+}
+
+impl Idempotency {
+    pub fn request_id(&self) -> String {
+        self.request_id.to_string()
+    }
+
+    pub async fn send<T>(&self, rpc: impl AsyncFnMut() -> Result<Response<T>, Status>) -> anyhow::Result<T> {
+        self.retry.send(rpc).await.map_err(|status| self.give_up(status))
     }
 
     /// Unless the request was plainly refused it may have taken effect, and only its id makes a repeat safe.

@@ -45,6 +45,9 @@ pub struct Add {
     /// How long to wait for its whole answer [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// Let it accept a call now (HTTP 202), and `deliver` up to this long after it was called
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    delivery_window: Option<Duration>,
     /// It speaks quittance.tool.v1.ToolService, not plain HTTP
     #[arg(long)]
     grpc: bool,
@@ -85,6 +88,7 @@ impl From<Add> for RegisterSellerRequest {
             payee: add.payee.to_string(),
             currency: String::new(),
             timeout: add.timeout.map(convert::duration),
+            delivery_window: add.delivery_window.map(convert::duration),
             idempotent: add.idempotent,
             transforms: edits.map(|edit| Transform { edit: Some(edit) }).collect(),
             max_concurrency: add.max_concurrency.unwrap_or_default(),
@@ -124,7 +128,8 @@ impl Command {
 }
 
 fn describe(seller: &Seller) -> Record {
-    let timeout = seller.timeout.and_then(|timeout| Duration::try_from(timeout).ok());
+    let in_words =
+        |span: prost_types::Duration| Some(humantime::format_duration(span.try_into().ok()?).to_string());
     let edits = seller.transforms.iter().flat_map(|transform| &transform.edit).map(|edit| {
         let (edit, pointer) = match edit {
             Edit::Remove(pointer) => ("remove", pointer),
@@ -138,7 +143,8 @@ fn describe(seller: &Seller) -> Record {
         .with("protocol", seller.protocol().word())
         .with("payee", seller.payee.as_str())
         .with("currency", seller.currency.as_str())
-        .with_some("timeout", timeout.map(|timeout| humantime::format_duration(timeout).to_string()))
+        .with_some("timeout", seller.timeout.and_then(in_words))
+        .with_some("delivery_window", seller.delivery_window.and_then(in_words))
         .with("idempotent", seller.idempotent)
         .with_text("listing_key", &seller.listing_key)
         .with_some("fee_bps", seller.fee.map(|fee| fee.basis_points))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use quittance_admission::domain::{
-    Denial, FindingRefusal, Operation, Outcome, Purchase, RefundRefusal, Refusal,
+    Denial, Failure, FindingRefusal, Operation, Outcome, Purchase, RefundRefusal, Refusal,
 };
 use quittance_formats::{Digest, OperationId, Rail, State, finding::RecoveryMarker};
 use quittance_payments::domain::{Hold, HoldState};
@@ -129,6 +129,8 @@ pub enum Feat {
     BountyUnclaimed,
     WinnerReplaced,
     RunRevoked,
+    DeliveredLater,
+    NeverDelivered,
 }
 
 impl Feat {
@@ -159,6 +161,8 @@ impl Feat {
             (ends(Outcome::Unclaimed), Self::BountyUnclaimed),
             (is_allowed && operation.bounty().is_some_and(|it| it.awards.len() > 1), Self::WinnerReplaced),
             (operation.is_run_revoked, Self::RunRevoked),
+            (is_allowed && operation.handover().is_some(), Self::DeliveredLater),
+            (ends(Outcome::Failed(Failure::Undelivered)), Self::NeverDelivered),
         ];
         feats.into_iter().filter_map(|(is_done, feat)| is_done.then_some(feat))
     }

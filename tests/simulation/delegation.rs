@@ -182,6 +182,7 @@ impl Call {
             approval_timeout,
             outline: None,
             longest_hold: lease,
+            delivery_secret: quittance_formats::Hex([9; 16]),
         };
         let Answer::Admitted(operation) = books.commit(&Command::Admit(admit), self.at) else {
             panic!("{self:?} was not stored")

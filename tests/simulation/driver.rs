@@ -65,7 +65,8 @@ async fn perform(world: &Rc<World>, operation: &Operation, effect: Effect) -> Re
         Effect::Capture(cost) => pay(Message::Capture, settle(Ending::Capture(cost)), Event::Settled).await,
         Effect::Release => pay(Message::Release, settle(Ending::Release), Event::Settled).await,
         Effect::Call { .. } => {
-            let reply = send(world, Message::Call, move |world| market::sell(world, &operation)).await?;
+            let shared = world.clone();
+            let reply = send(world, Message::Call, move |_| market::sell(&shared, &operation)).await?;
             Ok(Some(Event::Replied(reply.unwrap_or(Reply::Failed(Failure::TimedOut)))))
         }
         Effect::Check { expected } => {

@@ -7,6 +7,7 @@
 
 mod contract;
 mod delegation;
+mod deliveries;
 mod driver;
 mod faults;
 mod fees;

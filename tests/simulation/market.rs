@@ -17,6 +17,7 @@ use quittance_payments::domain::{self as ledger, Direction, Requested, TransferO
 use quittance_runtime::working_set::Keyed;
 
 use crate::{
+    deliveries,
     driver::drive,
     faults::{Message, send},
     fees,
@@ -28,7 +29,8 @@ use crate::{
 const ORDERS: u32 = 14;
 pub const PAYERS: [&str; 2] = ["alice", "carol"];
 pub const PAYEE: &str = "bob";
-pub const SELLERS: [(&str, bool); 2] = [("once", false), ("idempotent", true)];
+pub const SELLERS: [(&str, bool); 4] =
+    [("once", false), ("idempotent", true), ("slow", false), ("slow-idempotent", true)];
 
 /// What a buyer was told: that its request is this operation.
 pub struct Sighting {
@@ -84,7 +86,9 @@ pub fn transfer(world: &World, direction: Direction, account: &str, request_id: 
 }
 
 pub fn register(world: &World, id: &str, idempotent: bool) {
-    let seller = Seller { fee: fees::rate(world), ..seller(id, idempotent) };
+    let delivery_window =
+        id.starts_with("slow").then(|| Duration::from_millis(world.roll(500..=8_000).into()));
+    let seller = Seller { delivery_window, fee: fees::rate(world), ..seller(id, idempotent) };
     world.records.borrow_mut().admission.sellers.insert(seller.key(), seller.into());
 }
 
@@ -97,6 +101,7 @@ pub fn seller(id: &str, idempotent: bool) -> Seller {
         payee: name(PAYEE),
         currency: name("USD"),
         timeout: Duration::from_secs(1),
+        delivery_window: None,
         idempotent,
         transforms: Vec::new(),
         max_concurrency: ORDERS,
@@ -191,6 +196,7 @@ pub fn buy(world: &Rc<World>, request: Arc<Request>, stage: Stage) {
             approval_timeout,
             outline,
             longest_hold,
+            delivery_secret: Hex([9; 16]),
         })
     });
 }
@@ -227,12 +233,20 @@ async fn insist(world: Rc<World>, request: Arc<Request>, command: impl Fn(Operat
     }
 }
 
-/// A seller's answer. Even one that is registered as idempotent may answer differently each time.
-pub fn sell(world: &World, operation: &Operation) -> Reply {
+/// A seller's reply to a call.
+pub fn sell(world: &Rc<World>, operation: &Operation) -> Reply {
     let mut records = world.records.borrow_mut();
     *records.seller_calls.entry(operation.id).or_default() += 1;
     records.changed.insert(operation.id);
+    if operation.deferral.is_some() && world.happens(0.8) {
+        deliveries::promise(world, operation.id);
+        return Reply::Accepted;
+    }
+    produce(world)
+}
 
+/// Even a seller that is registered as idempotent may answer differently each time.
+pub fn produce(world: &World) -> Reply {
     let cost = world.happens(0.3).then(|| world.pick([0, 40, 250]).into());
     match world.roll(0..=19) {
         0 => Reply::Failed(Failure::HttpStatus(500)),

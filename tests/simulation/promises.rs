@@ -45,6 +45,7 @@ impl Referee {
             let checked = self.check_case(&case).and_then(|()| self.contract.check(case.operation, records));
             let checked = checked.and_then(|()| crate::sales::check(case.operation, records));
             let checked = checked.and_then(|()| crate::fees::check(case.operation, records));
+            let checked = checked.and_then(|()| crate::deliveries::check(case.operation, records));
             checked.with_context(|| format!("{:?}\n{:?}", case.operation, case.hold))?;
         }
         if self.entries_checked != records.ledger.entries.len() {

@@ -23,6 +23,7 @@ use quittance_verification::domain::{
 };
 
 use crate::{
+    deliveries::Told,
     ledger_rows,
     market::Sighting,
     rows,
@@ -38,6 +39,7 @@ pub struct Records {
     pub runs: BTreeMap<OperationId, Delivery>,
     pub sales: Sales,
     pub seller_calls: BTreeMap<OperationId, u32>,
+    pub deliveries: BTreeMap<OperationId, Vec<Told>>,
     pub sightings: Vec<Sighting>,
     /// The operations whose records have changed since the referee last looked.
     pub changed: BTreeSet<OperationId>,

@@ -9,6 +9,7 @@ use quittance_formats::{
 use quittance_proto::{
     admission::v1::{self as admission, Ending, Operation, OperationState},
     common::v1::Rail,
+    convert::read_timestamp,
     payments::v1::{Hold, HoldState},
     verification::v1::Scale,
 };
@@ -59,6 +60,10 @@ pub enum Breach {
     IllegalHistory,
     #[error("the seller was called without the approval of someone other than the requester")]
     DispatchWithoutApproval,
+    #[error("a delivery was taken after its deadline")]
+    LateDeliveryTaken,
+    #[error("its hold expires before its seller's deadline for delivery")]
+    DeadlineOutlastsHold,
     #[error("its receipt reveals a finding that did not meet its digest")]
     RevealUnchecked,
     #[error("it is a recovery, but it has a price or a hold")]
@@ -122,6 +127,7 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
     let mut breaches =
         Vec::from_iter(hold.and_then(|hold| hold_difference(operation, hold)).map(Breach::HoldDiffers));
     breaches.extend(procedure(operation));
+    breaches.extend(deferral(operation, hold));
     match operation.ending.as_ref().map(|ending| (ending, Receipt::verify(&ending.receipt, keys))) {
         // Which entry has won is on record only once the ledger has paid it.
         None if operation.bounty.is_some() => breaches.extend(open(operation, hold)),
@@ -166,6 +172,15 @@ fn procedure(operation: &Operation) -> Option<Breach> {
         .all(|state| has_passed(operation, state));
     let approval = operation.approval.as_ref().filter(|it| it.approved && it.user != operation.requested_by);
     (needed_approval && approval.is_none()).then_some(Breach::DispatchWithoutApproval)
+}
+
+fn deferral(operation: &Operation, hold: Option<&Hold>) -> Option<Breach> {
+    let deferral = operation.deferral?;
+    let deadline = read_timestamp(deferral.deadline?);
+    if deferral.deliver_time.is_some_and(|taken| read_timestamp(taken) >= deadline) {
+        return Some(Breach::LateDeliveryTaken);
+    }
+    (read_timestamp(hold?.expire_time?) < deadline).then_some(Breach::DeadlineOutlastsHold)
 }
 
 fn finding(receipt: &Receipt, money: Money) -> Option<Breach> {

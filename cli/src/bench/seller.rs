@@ -83,6 +83,6 @@ impl ToolService for Shop {
         let text = self.sell(request.get_ref().arguments.as_bytes()).await;
         let text = text.and_then(|text| String::from_utf8(text.into()).ok());
         let output = Some(Output::Value(text.ok_or_else(|| Status::not_found("no such item"))?));
-        Ok(Response::new(tokio_stream::once(Ok(CallResponse { output, cost: None }))))
+        Ok(Response::new(tokio_stream::once(Ok(CallResponse { output, ..Default::default() }))))
     }
 }

@@ -47,6 +47,7 @@ CREATE TABLE operations (
     version BIGINT NOT NULL,
     state BIGINT NOT NULL,
     stuck BIGINT NOT NULL,
+    awaits_delivery BIGINT NOT NULL,
     due_at BIGINT,
     ended_at BIGINT,
     -- Set when a sampled call parks, so that whoever resumes it goes on in its trace.

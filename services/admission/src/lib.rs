@@ -19,7 +19,6 @@ mod waiting;
 use std::{sync::Arc, time::Duration};
 
 pub use peers::Peers;
-use quittance_proto::admission::v1::admission_service_server::AdmissionServiceServer;
 use quittance_runtime::{
     db::Location,
     server::{DRAIN_TIMEOUT, Host, Serving},
@@ -33,8 +32,6 @@ use tokio_util::{
 use tonic::service::LayerExt;
 use tower::util::MapResponseLayer;
 
-/// Room in a request for what is not its arguments, above all grant tokens.
-const REQUEST_OVERHEAD_BYTES: usize = 320 << 10;
 /// The last part of a drain, in which calls that still wait for a seller are left to a reconciler.
 const HANDOVER: Duration = Duration::from_secs(2);
 
@@ -74,8 +71,7 @@ async fn run(host: Host, location: Location, settings: Settings, peers: Peers) -
     let upkeep = host.shutdown.clone().run_until_cancelled_owned(reconciler::run(admission.clone()));
     let _upkeep = AbortOnDropHandle::new(tokio::spawn(upkeep));
 
-    let service = AdmissionServiceServer::new(api::Api(admission.clone()))
-        .max_decoding_message_size(admission.settings.max_arguments_bytes + REQUEST_OVERHEAD_BYTES);
+    let service = api::Door::new(admission.clone());
     let service = MapResponseLayer::new(api::outputs::keep_room_until_sent).named_layer(service);
     let service = api::flood::Floodgate::new(admission.clone(), service);
     let drained = async {

@@ -51,7 +51,12 @@ impl Reply {
         }
     }
 
-    /// Over gRPC, any status but 200 is an error whose message is the body.
+    /// A slow seller's word that it will deliver later.
+    pub fn accepted() -> Self {
+        Self::json(r#"{"status":"queued"}"#).status(202)
+    }
+
+    /// Over gRPC, any status but 200 and 202 is an error whose message is the body.
     pub fn status(self, status: u16) -> Self {
         Self { status, ..self }
     }
@@ -108,6 +113,9 @@ impl Reply {
 
     pub(super) fn into_grpc(self) -> Result<BoxStream<'static, Result<CallResponse, Status>>, Status> {
         let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+        if self.status == 202 {
+            return Ok(stream::iter([Ok(CallResponse { accepted: true, ..Default::default() })]).boxed());
+        }
         if self.status != 200 {
             return Err(Status::failed_precondition(text(&self.parts.concat())));
         }
@@ -115,7 +123,7 @@ impl Reply {
         let cost = cost.map(|(_, cost)| cost.parse().unwrap());
         let form = if self.is_whole { Output::Value } else { Output::Chunk };
         let message = move |part: io::Result<Bytes>| match part {
-            Ok(part) => Ok(CallResponse { output: Some(form(text(&part))), cost }),
+            Ok(part) => Ok(CallResponse { output: Some(form(text(&part))), cost, accepted: false }),
             Err(error) => Err(Status::aborted(error.to_string())),
         };
         Ok(self.stream().map(message).boxed())

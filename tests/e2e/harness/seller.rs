@@ -3,6 +3,7 @@
 use std::{
     net::SocketAddr,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use axum::{
@@ -14,6 +15,7 @@ use axum::{
 use futures::stream::BoxStream;
 use quittance_proto::{
     admission::v1::{self as admission, Protocol},
+    convert,
     tool::v1::{
         CallRequest, CallResponse,
         tool_service_server::{ToolService, ToolServiceServer},
@@ -40,6 +42,16 @@ pub struct Call {
     pub method: Method,
     /// Over gRPC only.
     pub message: Option<CallRequest>,
+}
+
+impl Call {
+    /// What a slow seller was given to deliver with.
+    pub fn delivery_token(&self) -> String {
+        match &self.message {
+            Some(message) => message.delivery_token.clone(),
+            None => self.headers["quittance-delivery-token"].to_str().unwrap().into(),
+        }
+    }
 }
 
 type Script = Box<dyn FnMut(&Call) -> Reply + Send>;
@@ -122,6 +134,11 @@ impl Seller {
             payee: "bob".into(),
             ..Default::default()
         }
+    }
+
+    /// Its registration as a slow seller.
+    pub fn slow_listing(&self, name: &str, window: Duration) -> admission::Seller {
+        admission::Seller { delivery_window: Some(convert::duration(window)), ..self.listing(name) }
     }
 
     pub fn script(&self, script: impl FnMut(&Call) -> Reply + Send + 'static) {

@@ -11,7 +11,12 @@ use quittance_formats::{
 use quittance_runtime::{db::DbError, problem::Problem};
 use tonic::{Code, Status};
 
-use crate::{domain::Rejection, gate::Shed, grants::VerifyError, peers::PeerError};
+use crate::{
+    domain::{DeliveryRefusal, Rejection},
+    gate::Shed,
+    grants::VerifyError,
+    peers::PeerError,
+};
 
 /// Long enough that refusals cost little beside the work that goes on.
 const OVERLOAD_RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -84,6 +89,11 @@ pub enum Error {
         "it is too late to cancel: the seller has been called, the bounty is open, or money is on its way"
     )]
     TooLateToCancel,
+
+    #[error("no call to this seller came with that `delivery_token`")]
+    UnknownDeliveryToken,
+    #[error(transparent)]
+    Delivery(#[from] DeliveryRefusal),
 
     #[error("there is no such operation, or it never asked for an approval")]
     NoApprovalAsked,
@@ -196,6 +206,14 @@ impl From<Error> for Status {
             Error::NoDeniedOutput => problem(Code::FailedPrecondition, "NO_DENIED_OUTPUT"),
             Error::NotStuck => problem(Code::FailedPrecondition, "NOT_STUCK"),
             Error::TooLateToCancel => problem(Code::FailedPrecondition, "TOO_LATE_TO_CANCEL"),
+
+            Error::UnknownDeliveryToken => problem(Code::NotFound, "UNKNOWN_DELIVERY_TOKEN"),
+            Error::Delivery(DeliveryRefusal::AlreadyDelivered) => {
+                problem(Code::AlreadyExists, "ALREADY_DELIVERED")
+            }
+            Error::Delivery(DeliveryRefusal::TooLate) => {
+                problem(Code::FailedPrecondition, "DELIVERY_TOO_LATE")
+            }
 
             Error::NoApprovalAsked => problem(Code::NotFound, "APPROVAL_NOT_FOUND"),
             Error::OwnRequest => problem(Code::PermissionDenied, "OWN_REQUEST"),

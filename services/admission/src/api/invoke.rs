@@ -98,6 +98,7 @@ async fn submit(
         approval_timeout,
         outline,
         longest_hold,
+        delivery_secret: Hex(rand::random()),
     };
     let (tell, admitted) = oneshot::channel();
     let driver = admission.drivers.spawn(admit_and_drive(admission.clone(), admit, ticket, caller, tell));

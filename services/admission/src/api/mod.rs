@@ -2,6 +2,8 @@
 
 mod approvals;
 mod bounties;
+mod deliveries;
+mod door;
 mod error;
 mod findings;
 pub mod flood;
@@ -18,6 +20,7 @@ mod terms;
 
 use std::sync::Arc;
 
+pub use door::Door;
 use quittance_proto::admission::v1::{self as pb, admission_service_server::AdmissionService};
 use quittance_runtime::access::{
     Caller,
@@ -50,6 +53,7 @@ rpcs! {
     cancel_operation(CancelOperationRequest) -> CancelOperationResponse, for Backend | Holder | Operator, by operations::cancel;
     refund(RefundRequest) -> RefundResponse, for Backend | Operator, by refunds::refund;
     open_bounty(OpenBountyRequest) -> OpenBountyResponse, for Backend, by bounties::open;
+    deliver(DeliverRequest) -> DeliverResponse, for Backend | Seller, by deliveries::deliver;
 
     issue_grant(IssueGrantRequest) -> IssueGrantResponse, for Backend, by grants::issue;
     get_grant(GetGrantRequest) -> GetGrantResponse, for Backend | Holder | Operator, by grants::get;

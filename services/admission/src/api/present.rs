@@ -52,6 +52,11 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         submission_id: bounty.winner.as_ref().map(|winner| winner.submission.to_string()).unwrap_or_default(),
     });
     let fee = operation.fee_rate().unwrap_or_default();
+    let deferral = operation.deliver_by().map(|deadline| pb::Deferral {
+        deadline: Some(convert::timestamp(deadline)),
+        waiting: operation.awaits_delivery(),
+        deliver_time: operation.handover().map(|first| convert::timestamp(first.at)),
+    });
     pb::Operation {
         operation_id: operation.id.to_string(),
         request_id: (&request.request_id).into(),
@@ -74,6 +79,7 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         expire_time: operation.waits_until().map(convert::timestamp),
         refund,
         bounty,
+        deferral,
         pending_run_id: operation.pending_run().map(|run| run.to_string()).unwrap_or_default(),
         run_revoked: operation.is_run_revoked,
         reference: request.reference.as_ref().map(String::from).unwrap_or_default(),
@@ -157,6 +163,7 @@ pub fn seller(seller: &Seller) -> pb::Seller {
         payee: (&seller.payee).into(),
         currency: (&seller.currency).into(),
         timeout: Some(convert::duration(seller.timeout)),
+        delivery_window: seller.delivery_window.map(convert::duration),
         idempotent: seller.idempotent,
         transforms: seller.transforms.iter().map(transform).collect(),
         max_concurrency: seller.max_concurrency.try_into().unwrap_or(i32::MAX),

@@ -22,6 +22,7 @@ use crate::{
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+const LONGEST_DELIVERY_WINDOW: Duration = Duration::from_secs(90 * 24 * 3600);
 const DEFAULT_CONCURRENCY: u32 = 4096;
 const MAX_TRANSFORMS: usize = 64;
 const MAX_POINTER_BYTES: usize = 256;
@@ -98,6 +99,7 @@ fn read(given: &pb::Seller, tenant: Tenant, payee: AccountId, currency: Currency
         payee,
         currency,
         timeout,
+        delivery_window: given.delivery_window.map(read_delivery_window).transpose()?,
         idempotent: given.idempotent,
         transforms: given.transforms.iter().map(read_transform).collect::<Result<_>>()?,
         max_concurrency: if max_concurrency == 0 { DEFAULT_CONCURRENCY } else { max_concurrency },
@@ -135,4 +137,13 @@ fn read_transform(transform: &pb::Transform) -> Result<Transform> {
         Some(Edit::Redact(text)) => Ok(Transform::Redact(pointer(text)?)),
         None => Err(Problem::invalid(FIELD, "must each have `remove` or `redact`").into()),
     }
+}
+
+fn read_delivery_window(given: prost_types::Duration) -> Result<Duration> {
+    const FIELD: &str = "seller.delivery_window";
+    let window = checked(FIELD, given)?;
+    if !(Duration::from_millis(1)..=LONGEST_DELIVERY_WINDOW).contains(&window) {
+        return Err(Problem::invalid(FIELD, "must be from 1 ms to 90 days").into());
+    }
+    Ok(window)
 }

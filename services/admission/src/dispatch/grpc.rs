@@ -59,7 +59,7 @@ impl Client {
         let mut answer = Answer { body: Body::Nothing, cost: None };
         let (mut bytes, mut chunks) = (0, 0);
         loop {
-            let CallResponse { output, cost } = match replies.message().await {
+            let CallResponse { output, cost, accepted } = match replies.message().await {
                 Ok(Some(reply)) => reply,
                 // Without the seller's own OK, there is no telling whether a stream is whole.
                 Ok(None) if has_trailers.load(Relaxed) || bytes == 0 => return Ok(answer),
@@ -68,6 +68,11 @@ impl Client {
                 Err(status) if status.code() == Code::OutOfRange => return Err(NoAnswer::TooLarge),
                 Err(_) => return Err(Failure::BrokenReply.into()),
             };
+            match (accepted, chunks == 0 && output.is_none()) {
+                (true, true) => return Err(NoAnswer::Deferred),
+                (true, false) => return Err(Failure::BrokenReply.into()),
+                (false, _) => {}
+            }
             answer.cost =
                 cost.map(TryInto::try_into).transpose().map_err(|_| Failure::BadCost)?.or(answer.cost);
             let Some(output) = output else { continue };
@@ -102,6 +107,7 @@ impl Client {
 }
 
 fn request(Attempt { operation, arguments, deadline, traceparent, .. }: &Attempt) -> Request<CallRequest> {
+    let (token, deliver_by) = operation.delivery_terms().unzip();
     let mut request = Request::new(CallRequest {
         attempt_id: operation.id.to_string(),
         tool: (&operation.request.tool).into(),
@@ -109,6 +115,8 @@ fn request(Attempt { operation, arguments, deadline, traceparent, .. }: &Attempt
         amount_held: operation.request.terms.price.units(),
         currency: operation.currency().into(),
         deadline: Some(convert::timestamp(*deadline)),
+        delivery_token: token.map(|token| token.to_string()).unwrap_or_default(),
+        deliver_by: deliver_by.map(convert::timestamp),
     });
     if let Some(context) = traceparent.parse().ok().filter(|_| !traceparent.is_empty()) {
         request.metadata_mut().insert("traceparent", context);

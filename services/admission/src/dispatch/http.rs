@@ -33,6 +33,9 @@ impl Client {
         if !response.status().is_success() {
             return Err(Failure::HttpStatus(response.status().as_u16()).into());
         }
+        if response.status() == StatusCode::ACCEPTED {
+            return Err(NoAnswer::Deferred);
+        }
         let mut costs =
             response.headers().get_all(COST_HEADER).iter().map(|cost| cost.to_str().ok()?.parse().ok());
         let cost = match (costs.next(), costs.next()) {
@@ -75,6 +78,11 @@ impl Client {
             .body(attempt.arguments.clone().into_bytes());
         if !attempt.traceparent.is_empty() {
             request = request.header("traceparent", attempt.traceparent);
+        }
+        if let Some((token, deadline)) = operation.delivery_terms() {
+            request = request
+                .header("quittance-delivery-token", token.to_string())
+                .header("quittance-deliver-by", deadline.to_string());
         }
         let failure = |error: reqwest::Error| {
             if error.is_connect() { Failure::Unreachable } else { Failure::BrokenReply }

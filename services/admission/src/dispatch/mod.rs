@@ -55,6 +55,8 @@ enum Body {
 enum NoAnswer {
     Failed(Failure),
     TooLarge,
+    /// It is to come through `Deliver`.
+    Deferred,
 }
 
 impl From<Failure> for NoAnswer {
@@ -78,13 +80,27 @@ impl Dispatcher {
                 Protocol::Grpc => Box::pin(self.grpc.call(attempt, limits.bytes)).await,
             }
         };
-        let Answer { body, cost } = match tokio::time::timeout(seller.timeout, exchange).await {
+        let answer = match tokio::time::timeout(seller.timeout, exchange).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(NoAnswer::Failed(failure))) => return Reply::Failed(failure),
             Ok(Err(NoAnswer::TooLarge)) => return Reply::Unusable(Denial::TooLarge(limits.bytes)),
+            Ok(Err(NoAnswer::Deferred)) => return Reply::Accepted,
             Err(_) if meter.has_waited() => return Reply::Failed(Failure::Crowded),
             Err(_) => return Reply::Failed(Failure::TimedOut),
         };
+        self.read(answer, seller).await
+    }
+
+    /// Treats an output that came through `Deliver` as it would the same one in a reply.
+    pub async fn receive(&self, output: String, cost: Option<Amount>, seller: Arc<Seller>) -> Reply {
+        if output.len() > self.limits.bytes {
+            return Reply::Unusable(Denial::TooLarge(self.limits.bytes));
+        }
+        self.read(Answer { body: Body::Value(output.into_bytes()), cost }, seller).await
+    }
+
+    async fn read(&self, Answer { body, cost }: Answer, seller: Arc<Seller>) -> Reply {
+        let limits = self.limits;
         match off_thread_if_large(body.size(), move || body.into_output(&seller, limits)).await {
             Ok(output) => Reply::Delivered { output, cost },
             Err(denial) => Reply::Unusable(denial),

@@ -86,6 +86,12 @@ pub enum Failure {
     BadCost,
     #[error("the call was interrupted before an output was stored")]
     Interrupted,
+    #[error("the seller did not deliver by its deadline")]
+    Undelivered,
+    #[error("the seller reported that it cannot deliver")]
+    Abandoned,
+    #[error("the seller accepted the call for later, but is not registered with a `delivery_window`")]
+    NoDeliveryWindow,
 }
 
 /// Why an output is withheld.
@@ -169,7 +175,7 @@ impl Refusal {
 impl Failure {
     /// Whether there is proof that the seller did not take the call.
     fn is_known(self) -> bool {
-        matches!(self, Self::Unreachable | Self::HttpStatus(_) | Self::GrpcStatus(_))
+        matches!(self, Self::Unreachable | Self::Abandoned | Self::HttpStatus(_) | Self::GrpcStatus(_))
     }
 }
 

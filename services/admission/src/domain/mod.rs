@@ -6,6 +6,7 @@ mod audience;
 mod books;
 mod bounty;
 mod budget;
+mod deferral;
 mod ending;
 mod finding;
 mod operation;
@@ -23,6 +24,7 @@ pub use books::{
 };
 pub use bounty::{Award, BOUNTY_SELLER, Bounty, Offer};
 pub use budget::{Budget, Caps, GrantUse, Revocation};
+pub use deferral::{Deferral, DeliveryRefusal, DeliveryToken, Handover};
 pub use ending::{Conclusion, Delivery, Denial, Failure, Form, Money, Outcome, Refusal};
 pub use finding::{FindingRefusal, Purchase, SignedListing};
 pub use operation::{Approval, DisputeRead, Kind, Nonce, Operation, OperationKey, Phase, Setback};

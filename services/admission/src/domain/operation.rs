@@ -8,7 +8,8 @@ use quittance_formats::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bounty, Conclusion, Delivery, DigestKey, Money, Outcome, Refund, Refusal, Request, Seller, Trial,
+    Bounty, Conclusion, Deferral, Delivery, DigestKey, Money, Outcome, Refund, Refusal, Request, Seller,
+    Trial,
 };
 
 pub type OperationKey = (Tenant, OperationId);
@@ -35,6 +36,8 @@ pub struct Operation {
     pub trial: Option<Box<Trial>>,
     /// Whether the run that decided it has been revoked since.
     pub is_run_revoked: bool,
+    /// Present if its seller may deliver later.
+    pub deferral: Option<Box<Deferral>>,
 }
 
 /// What an operation is for, with the facts that were frozen at its admission.
@@ -61,6 +64,8 @@ pub enum Phase {
         /// Until then, the hold can cover another call to an idempotent seller.
         recall_by: Timestamp,
     },
+    /// A slow seller has accepted the call, or may have.
+    AwaitingDelivery,
     Checking(Delivery),
     Settling(Conclusion),
     Refunding,
@@ -121,6 +126,7 @@ impl Operation {
             nonce: None,
             trial: None,
             is_run_revoked: false,
+            deferral: None,
         }
     }
 

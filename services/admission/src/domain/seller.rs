@@ -22,6 +22,8 @@ pub struct Seller {
     pub payee: AccountId,
     pub currency: Currency,
     pub timeout: Duration,
+    /// How long after dispatch it may deliver, if it is a slow seller.
+    pub delivery_window: Option<Duration>,
     /// Whether it may be sent one attempt twice.
     pub idempotent: bool,
     pub transforms: Vec<Transform>,

@@ -16,7 +16,7 @@ use futures::FutureExt;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter, clock::Clock};
 pub use memory::{Reservation, Share};
 use parking_lot::{Mutex, RwLock};
-use quittance_formats::Tenant;
+use quittance_formats::{SellerId, Tenant};
 use quittance_runtime::working_set::Keyed;
 use tokio_util::sync::CancellationToken;
 
@@ -55,6 +55,8 @@ pub struct Gate {
     lanes: RwLock<HashMap<SellerKey, Arc<Lane>>>,
     /// For operations that call no seller, and for outputs on their way to buyers.
     side_lane: Arc<Lane>,
+    /// For outputs that come through `Deliver`: a share for each seller, and one for a tenant's backends.
+    intakes: Mutex<HashMap<(Tenant, Option<SellerId>), Share>>,
     rates: Mutex<HashMap<Tenant, DefaultDirectRateLimiter>>,
 }
 
@@ -87,6 +89,7 @@ impl Gate {
             arguments,
             outputs,
             lanes: RwLock::default(),
+            intakes: Mutex::default(),
             rates: Mutex::default(),
         }
     }
@@ -166,6 +169,13 @@ impl Gate {
     /// Where outputs on their way to buyers find room.
     pub fn answers(&self) -> &Share {
         &self.side_lane.outputs
+    }
+
+    /// Room for a delivery of `bytes`. It never waits, which would stall the other deliveries on its connection.
+    pub fn take_in(&self, sender: (Tenant, Option<SellerId>), bytes: usize) -> Result<Reservation, Shed> {
+        let mut intakes = self.intakes.lock();
+        let share = intakes.entry(sender).or_insert_with(|| self.outputs.share());
+        share.reserve(bytes).now_or_never().flatten().ok_or(Shed::OutOfMemory)
     }
 
     /// Waits for a seller, and does not count as busy meanwhile.

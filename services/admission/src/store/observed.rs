@@ -11,13 +11,14 @@ pub struct Backlog {
     pub state: i64,
     pub open: i64,
     pub stuck: i64,
-    /// Bounties are meant to stay open, and are left out.
+    /// Bounties and calls that wait for a delivery are meant to stay open, and are left out.
     pub oldest: Option<OperationId>,
 }
 
 impl Store {
     pub async fn backlog(&self) -> Result<Vec<Backlog>, DbError> {
-        let query = "SELECT state, COUNT(*), COUNT(NULLIF(stuck, 0)), MIN(CASE WHEN seller <> ? THEN id END)
+        let query = "SELECT state, COUNT(*), COUNT(NULLIF(stuck, 0)),
+                MIN(CASE WHEN seller <> ? AND awaits_delivery = 0 THEN id END)
             FROM operations WHERE due_at >= 0 GROUP BY state";
         let rows = self.database.fetch(Query::new(query).bind(BOUNTY_SELLER)).await?;
         Ok(rows

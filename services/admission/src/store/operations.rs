@@ -152,10 +152,12 @@ impl Store {
         transaction.commit().await
     }
 
-    /// Makes all open operations due. Right only when no other process can be driving them.
+    /// Makes open operations due, but for those that wait for a delivery, which may be very many.
+    /// Right only when no other process can be driving them.
     pub(super) async fn void_leases(&self) -> Result<(), DbError> {
         let mut transaction = self.database.begin().await?;
-        transaction.execute("UPDATE operations SET due_at = NOW_MS WHERE due_at > NOW_MS".into()).await?;
+        let query = "UPDATE operations SET due_at = NOW_MS WHERE due_at > NOW_MS AND awaits_delivery = 0";
+        transaction.execute(query.into()).await?;
         transaction.commit().await
     }
 }

@@ -18,7 +18,7 @@ const OPERATIONS: Table = Table {
     name: "operations",
     key: &["tenant", "id"],
     fixed: &["request_id", "payer", "seller", "limited_user", "reference"],
-    mutable: &["version", "state", "stuck", "due_at", "ended_at", "body"],
+    mutable: &["version", "state", "stuck", "awaits_delivery", "due_at", "ended_at", "body"],
 };
 const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["tenant", "request_id", "payer"]);
 const REVOKED_RUNS: Table =
@@ -119,6 +119,7 @@ fn operation_columns(Row { operation, due_at }: &Row) -> impl Columns + Send {
         operation.version,
         i64::from(operation.state().number()),
         operation.is_stuck(),
+        operation.awaits_delivery(),
         *due_at,
         operation.ending().map(|_| operation.changed_at()),
         Body(operation),

@@ -1,6 +1,6 @@
 //! A tenant with one record of each kind, callers of every sort, and requests that name those records.
 
-use std::{collections::HashMap, ops::Deref};
+use std::{collections::HashMap, ops::Deref, time::Duration};
 
 use prost::Message;
 use prost_reflect::{DynamicMessage, Kind, MessageDescriptor, Value};
@@ -65,7 +65,11 @@ impl Scene {
         market.acting_for(BOB).attest(&run, RunResult::Verified, "assayed").await.unwrap();
         let run = market.finished(&run).await;
 
+        market.register(market.seller.slow_listing("slow", Duration::from_secs(3600))).await;
+        market.buy(Order::new("slow").seller("slow")).await;
+
         let ours = HashMap::from([
+            ("delivery_token", market.seller.calls().pop().unwrap().delivery_token()),
             ("operation_id", bought.id().into()),
             ("hold_id", bought.id().into()),
             ("grant_id", grant_id),
@@ -203,7 +207,7 @@ impl Scene {
             "url" => &self.seller.url(),
             "digest" | "arguments_sha256" => &"1".repeat(64),
             "signature" => &"1".repeat(128),
-            "schema" => "{}",
+            "schema" | "output" => "{}",
             "currency" => "USD",
             "payee" => "bob",
             "role" => "answer",

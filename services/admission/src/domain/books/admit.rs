@@ -3,7 +3,9 @@
 use quittance_formats::{State, Timestamp, constraint::Unenforceable};
 
 use super::{Admit, AdmitBounty, AdmitRefund, Answer, Books, PayloadKind, Rejection, Stage};
-use crate::domain::{Bounty, Kind, Money, Nonce, Operation, Outcome, Phase, Refusal, Request, Seller, Trial};
+use crate::domain::{
+    Bounty, Deferral, Kind, Money, Nonce, Operation, Outcome, Phase, Refusal, Request, Seller, Trial,
+};
 
 impl Books {
     pub(super) fn admit(&mut self, admit: &Admit, now: Timestamp) -> Result<Answer, Rejection> {
@@ -29,6 +31,8 @@ impl Books {
 
         let mut operation = Operation::prepare(*id, request.clone(), Kind::Call(seller.clone()), now);
         operation.nonce = nonce;
+        operation.deferral =
+            seller.delivery_window.map(|_| Deferral { secret: admit.delivery_secret, first: None }.into());
         match self.authorize(&mut operation, admit, &seller, now) {
             Ok(()) => self.store_payload(&operation, PayloadKind::Arguments, arguments),
             Err(refusal) => operation.refuse(refusal),
@@ -51,7 +55,8 @@ impl Books {
         request.check(seller, arguments, now)?;
         self.check_marker(request, arguments, seller).map_err(Refusal::Finding)?;
         if let Some(required) = request.verified_run() {
-            let room = longest_hold.saturating_sub(seller.timeout);
+            let room =
+                longest_hold.saturating_sub(seller.timeout + seller.delivery_window.unwrap_or_default());
             let trial = Trial::plan(required, outline.as_deref().copied(), room, now);
             operation.trial = Some(trial.map_err(Refusal::Problem)?.into());
         }

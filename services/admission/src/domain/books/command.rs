@@ -29,6 +29,8 @@ pub struct Admit {
     /// Of the revision that the terms name, if they name one that exists.
     pub outline: Option<Box<Outline>>,
     pub longest_hold: Duration,
+    /// Fresh, and kept only if the seller is a slow one.
+    pub delivery_secret: Hex<16>,
 }
 
 /// Whether a call is authorized and made in one request, or in two.

@@ -5,6 +5,7 @@
 //! A stale driver then repeats a request that was already decided, and nothing else.
 
 mod contest;
+mod deferral;
 mod trial;
 mod vocabulary;
 mod waits;
@@ -49,9 +50,10 @@ pub fn step(
         (Phase::Ended(..), _) => return Err(illegal),
 
         (_, Event::Committed)
-        | (Phase::AwaitingApproval { .. } | Phase::AwaitingNonce { .. }, Event::Resumed) => {
-            step.proceed().ok_or(illegal)?
-        }
+        | (
+            Phase::AwaitingApproval { .. } | Phase::AwaitingNonce { .. } | Phase::AwaitingDelivery,
+            Event::Resumed,
+        ) => step.proceed().ok_or(illegal)?,
         (Phase::Calling { recall_by, .. }, Event::Resumed) => step.resume_call(recall_by),
         (Phase::Awarding, Event::Resumed) => step.reopen_contest(),
         (_, Event::Resumed) => step.commit_progress(None),
@@ -62,6 +64,9 @@ pub fn step(
 
         (Phase::Holding, Event::Held(standing) | Event::Settled(standing)) => step.on_hold(standing),
         (Phase::Calling { .. }, Event::Replied(reply)) => step.on_reply(reply),
+        (Phase::Calling { .. } | Phase::AwaitingDelivery, Event::Delivered(reply)) => {
+            step.on_delivery(reply).ok_or(illegal)?
+        }
         (Phase::Checking(delivery), Event::Checked(verdict)) => step.on_verdict(delivery, verdict),
         (Phase::Checking(_), Event::Pending) => step.on_pending(),
         (Phase::Settling(conclusion), Event::Settled(standing)) => step.on_settlement(conclusion, standing),
@@ -99,6 +104,7 @@ impl Step<'_> {
         Some(match self.operation.phase.clone() {
             Phase::AwaitingApproval { until } => self.wait(until, Refusal::ApprovalExpired),
             Phase::AwaitingNonce { until } => self.wait(until, Refusal::NonceExpired),
+            Phase::AwaitingDelivery => self.await_delivery(),
             // A prepayment could not be undone if the nonce were never used.
             Phase::Holding if self.is_preflight() && self.is_prepaid() => self.await_nonce(),
             Phase::Holding if self.price().is_zero() => self.on_hold(Standing::Open { remaining: lifetime }),
@@ -171,13 +177,13 @@ impl Step<'_> {
     fn resume_call(&mut self, recall_by: Timestamp) -> Effect {
         match self.operation.seller_to_call() {
             Some(_) => self.reclaim_call(recall_by),
-            None => self.abort(Outcome::Failed(Failure::Interrupted)),
+            None => self.on_failure(Failure::Interrupted),
         }
     }
 
     fn reclaim_call(&mut self, recall_by: Timestamp) -> Effect {
         if self.now > recall_by {
-            return self.abort(Outcome::Failed(Failure::Interrupted));
+            return self.on_failure(Failure::Interrupted);
         }
         let lease = self.claim_call(recall_by);
         self.commit(Write::Progress { lease, output: None })
@@ -186,7 +192,8 @@ impl Step<'_> {
     fn on_reply(&mut self, reply: Reply) -> Effect {
         let (price, has_digest) = (self.price(), self.operation.request.expected_digest().is_some());
         let (phase, output) = match reply {
-            Reply::Failed(failure) => return self.abort(Outcome::Failed(failure)),
+            Reply::Failed(failure) => return self.on_failure(failure),
+            Reply::Accepted => return self.await_delivery(),
             Reply::Unusable(denial) => {
                 let delivery =
                     Delivery { form: Form::Unusable, digest: Digest::of_null(), size: 0, cost: price };
@@ -325,6 +332,7 @@ impl Step<'_> {
             | Phase::Holding
             | Phase::AwaitingNonce { .. }
             | Phase::Calling { .. }
+            | Phase::AwaitingDelivery
             | Phase::Contested
             | Phase::Awarding => self.advance(Phase::Settling(given_up)),
             // Unless verification hears of the payment, the buyer can never read what it paid for.
@@ -391,10 +399,12 @@ impl Step<'_> {
         self.operation.seller().map_or(Duration::ZERO, |seller| seller.timeout)
     }
 
-    /// How long the hold may have to wait for a verifier or a winner.
+    /// How long the hold may have to wait for a slow seller, a verifier or a winner.
     fn patience(&self) -> Duration {
         let of_trial = self.operation.trial.as_ref().map(|trial| trial.patience);
-        of_trial.or(self.operation.bounty().map(|bounty| bounty.patience)).unwrap_or_default()
+        let of_seller = self.operation.seller().and_then(|seller| seller.delivery_window);
+        let of_bounty = self.operation.bounty().map(|bounty| bounty.patience);
+        [of_seller, of_trial, of_bounty].into_iter().flatten().sum()
     }
 
     fn price(&self) -> Amount {

@@ -109,6 +109,8 @@ pub enum Event {
     Cancelled,
     Held(Standing),
     Replied(Reply),
+    /// A slow seller has answered through `Deliver`.
+    Delivered(Reply),
     Checked(Verdict),
     /// The run is durable, and has not finished.
     Pending,
@@ -176,6 +178,8 @@ pub enum Reply {
     },
     /// It answered with something that cannot be stored or hashed.
     Unusable(Denial),
+    /// It will deliver later.
+    Accepted,
     Failed(Failure),
 }
 
