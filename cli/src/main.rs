@@ -44,6 +44,7 @@ mod submission;
 mod terms;
 mod transfer;
 mod upload;
+mod watch;
 mod word;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -122,6 +123,8 @@ enum Command {
     /// Look at calls, fetch their receipts and outputs, and deal with stuck ones
     #[command(subcommand)]
     Operation(operation::Command),
+    /// Print each operation that changes, with a cursor to resume from
+    Watch(watch::Command),
     /// Publish problems and their verifiers, or try them with no server
     #[command(subcommand)]
     Problem(problem::Command),
@@ -185,6 +188,7 @@ impl Command {
             Self::Refund(command) => return command.run(context).await,
             Self::Keypair(command) => command.run(context)?,
             Self::Operation(command) => command.run(context).await?,
+            Self::Watch(command) => command.run(context).await?,
             Self::Problem(command) => command.run(context).await?,
             Self::Bounty(command) => return command.run(context).await,
             Self::Submit(command) => command.run(context).await?,

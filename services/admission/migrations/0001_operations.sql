@@ -88,3 +88,21 @@ CREATE TABLE receipts (
     operation_id NAME NOT NULL PRIMARY KEY,
     receipt BYTES NOT NULL
 );
+
+-- One row for each commit, naming the operations that it changed, until they are moved to their feeds.
+CREATE TABLE changes (
+    body BYTES NOT NULL
+);
+
+CREATE TABLE feeds (
+    tenant NAME NOT NULL PRIMARY KEY,
+    body BYTES NOT NULL
+) CLUSTERED;
+
+-- A run of a feed's changes, under the position of its last. Positions count from 1, and have no gaps.
+CREATE TABLE feed_pages (
+    tenant NAME NOT NULL,
+    last_position BIGINT NOT NULL,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, last_position)
+);

@@ -15,6 +15,7 @@ mod settings;
 mod store;
 mod timeline;
 mod waiting;
+mod watchers;
 
 use std::{sync::Arc, time::Duration};
 
@@ -44,6 +45,7 @@ struct Admission {
     gate: gate::Gate,
     grants: grants::Verifier,
     waiting: waiting::Room,
+    watchers: watchers::Watchers,
     /// One task for each operation that this process is driving.
     drivers: TaskTracker,
     /// Cancelled when a stopping process can wait for sellers no longer.
@@ -64,6 +66,7 @@ async fn run(host: Host, location: Location, settings: Settings, peers: Peers) -
         gate: gate::Gate::new(&settings, host.shutdown.clone()),
         grants: grants::Verifier::default(),
         waiting: waiting::Room::default(),
+        watchers: watchers::Watchers::new(&host),
         drivers: TaskTracker::new(),
         out_of_time: CancellationToken::new(),
         settings,

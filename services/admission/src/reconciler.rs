@@ -23,6 +23,7 @@ pub async fn run(admission: Arc<Admission>) {
     tokio::join!(
         reconcile(&admission),
         enforce_retention(&admission),
+        admission.watchers.publish(&admission.store),
         crate::revocations::follow(&admission),
         crate::metrics::watch(&admission),
         admission.grants.follow_keys(&admission.peers)

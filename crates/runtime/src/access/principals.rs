@@ -119,6 +119,13 @@ impl Principals {
         Ok(caller)
     }
 
+    /// Whether the caller's principal is listed just as it was when the caller was authenticated.
+    pub fn has_unchanged(&self, Caller { principal, .. }: &Caller) -> bool {
+        let by_token = principal.token_sha256.first().and_then(|hash| self.by_token.get(hash));
+        let by_name = || self.by_certificate_name.get(&folded(principal.certificate_names.first()?));
+        by_token.or_else(by_name) == Some(principal)
+    }
+
     fn with_token(&self, authorization: &str) -> Result<Arc<Principal>, Problem> {
         let (_, token) = authorization
             .split_once(' ')

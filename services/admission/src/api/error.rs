@@ -16,6 +16,7 @@ use crate::{
     gate::Shed,
     grants::VerifyError,
     peers::PeerError,
+    watchers::MAX_WATCHERS,
 };
 
 /// Long enough that refusals cost little beside the work that goes on.
@@ -94,6 +95,15 @@ pub enum Error {
     UnknownDeliveryToken,
     #[error(transparent)]
     Delivery(#[from] DeliveryRefusal),
+
+    #[error(
+        "the `cursor` is another tenant's or installation's, or a restore has undone it; watch `from_start`"
+    )]
+    UnknownCursor,
+    #[error("this replica serves as many streams as it can, which is {MAX_WATCHERS}")]
+    TooManyWatchers,
+    #[error("the caller's principal has been changed or removed; open the stream again with its last cursor")]
+    PrincipalChanged,
 
     #[error("there is no such operation, or it never asked for an approval")]
     NoApprovalAsked,
@@ -214,6 +224,10 @@ impl From<Error> for Status {
             Error::Delivery(DeliveryRefusal::TooLate) => {
                 problem(Code::FailedPrecondition, "DELIVERY_TOO_LATE")
             }
+
+            Error::UnknownCursor => problem(Code::FailedPrecondition, "UNKNOWN_CURSOR"),
+            Error::TooManyWatchers => overloaded("TOO_MANY_WATCHERS").with("limit", MAX_WATCHERS),
+            Error::PrincipalChanged => overloaded("PRINCIPAL_CHANGED"),
 
             Error::NoApprovalAsked => problem(Code::NotFound, "APPROVAL_NOT_FOUND"),
             Error::OwnRequest => problem(Code::PermissionDenied, "OWN_REQUEST"),

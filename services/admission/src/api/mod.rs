@@ -17,16 +17,18 @@ mod refunds;
 mod sellers;
 mod steer;
 mod terms;
+mod watch;
 
 use std::sync::Arc;
 
 pub use door::Door;
-use quittance_proto::admission::v1::{self as pb, admission_service_server::AdmissionService};
+use quittance_proto::admission::v1::{admission_service_server::AdmissionService, *};
 use quittance_runtime::access::{
     Caller,
     Role::{Approver, Arbiter, Backend, Holder, Operator, Seller},
 };
 use tonic::{Request, Response, Status};
+use watch::Events;
 
 use crate::Admission;
 
@@ -38,12 +40,14 @@ type Result<T> = std::result::Result<T, error::Error>;
 macro_rules! rpcs {
     ($($rpc:ident($request:ident) -> $response:ident, for $($role:ident)|+, by $handler:path;)+) => {
         #[tonic::async_trait]
-        impl AdmissionService for Api {$(
-            async fn $rpc(&self, request: Request<pb::$request>) -> std::result::Result<Response<pb::$response>, Status> {
+        impl AdmissionService for Api {
+            type WatchOperationsStream = Events;
+
+            $(async fn $rpc(&self, request: Request<$request>) -> std::result::Result<Response<$response>, Status> {
                 let caller = Caller::of(&request, &[$($role),+])?;
                 Ok($handler(&self.0, caller, request.into_inner()).await?.into())
-            }
-        )+}
+            })+
+        }
     };
 }
 
@@ -70,6 +74,7 @@ rpcs! {
     get_operation(GetOperationRequest) -> GetOperationResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::get;
     wait_operation(WaitOperationRequest) -> WaitOperationResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::wait;
     list_operations(ListOperationsRequest) -> ListOperationsResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::list;
+    watch_operations(WatchOperationsRequest) -> Events, for Backend | Holder | Operator | Arbiter | Seller, by watch::watch;
     get_receipt(GetReceiptRequest) -> GetReceiptResponse, for Backend | Holder | Operator | Arbiter | Seller, by operations::receipt;
     get_output(GetOutputRequest) -> GetOutputResponse, for Backend | Holder, by outputs::paid;
     read_denied_output(ReadDeniedOutputRequest) -> ReadDeniedOutputResponse, for Arbiter, by outputs::denied;

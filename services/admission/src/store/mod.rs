@@ -1,5 +1,6 @@
 //! Admission's database.
 
+mod feed;
 mod findings;
 mod observed;
 mod operations;
@@ -9,6 +10,7 @@ mod writer;
 
 use std::sync::atomic::AtomicBool;
 
+pub use feed::Change;
 pub use operations::{Filter, Listed, Stored};
 use quittance_runtime::{
     db::{Database, DbError, Location, Schema},
@@ -25,6 +27,7 @@ pub const SCHEMA: Schema =
 pub struct Store {
     database: Database,
     writer: Writer<writer::Commits>,
+    publisher: Writer<feed::Publications>,
     /// Whether deleted payloads may still be in the database's log.
     has_remnants: AtomicBool,
     scrubbing: Mutex<()>,
@@ -35,6 +38,7 @@ impl Store {
         let database = Database::open(location, &SCHEMA).await?;
         let store = Self {
             writer: quittance_runtime::writer::spawn(database.clone(), writer::Commits),
+            publisher: quittance_runtime::writer::spawn(database.clone(), feed::Publications),
             database,
             has_remnants: AtomicBool::new(true),
             scrubbing: Mutex::default(),

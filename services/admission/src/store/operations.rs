@@ -11,7 +11,7 @@ use quittance_runtime::{
 };
 use serde::Serialize;
 
-use super::Store;
+use super::{Store, feed::PAGE_LENGTH};
 use crate::domain::{Audience, Operation, OperationKey, RequestKey};
 
 const WITH_RECEIPT: &str =
@@ -111,6 +111,19 @@ impl Store {
             .and("id < ?", page.after.into_iter().chain(filter.to.map(OperationId::first_at)).min())
             .then(if filter.stuck { "AND stuck = 1" } else { "" });
         self.listed(query.then(order).then("LIMIT ?").bind(page.limit()).scan()).await
+    }
+
+    /// Those of the operations in one read of a feed that `audience` may see.
+    pub async fn changed(
+        &self,
+        tenant: &Tenant,
+        audience: &Audience,
+        ids: &[OperationId],
+    ) -> Result<Vec<Listed>, DbError> {
+        // Always as many, so that it is one prepared statement.
+        let ids = (0..PAGE_LENGTH).map(|index| ids.get(usize::from(index)));
+        let query = Query::new(WITH_RECEIPT).then("WHERE tenant = ?").bind(tenant).and_among("id", ids);
+        self.listed(seen_by(audience, query)).await
     }
 
     async fn listed(&self, query: Query) -> Result<Vec<Listed>, DbError> {

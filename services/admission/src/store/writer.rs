@@ -1,15 +1,15 @@
 //! Loads what a batch needs into the books, and writes back what it changed.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use quittance_formats::{Reference, Tenant};
+use quittance_formats::{OperationId, Reference, Tenant};
 use quittance_runtime::{
     db::{Body, Columns, DbError, Record, Table, Transaction},
     working_set::Keyed,
     writer,
 };
 
-use super::payloads::PAYLOADS;
+use super::{feed, payloads::PAYLOADS};
 use crate::domain::{
     Answer, Books, Budget, Command, Needs, Operation, Payload, Row, Seller, SignedListing, Write,
 };
@@ -28,6 +28,13 @@ const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed:
 impl Record for Budget {
     const TABLE: Table =
         Table { name: "budgets", key: &["tenant", "grant_id"], fixed: &[], mutable: &["body"] };
+}
+
+/// The columns `state`, `stuck` and `awaits_delivery`. Watchers hear of an open operation when they change.
+type Marks = (i64, bool, bool);
+
+fn marks(operation: &Operation) -> Marks {
+    (operation.state().number().into(), operation.is_stuck(), operation.awaits_delivery())
 }
 
 pub struct Commits;
@@ -54,22 +61,28 @@ impl writer::Store for Commits {
         transaction: &mut Transaction,
         commands: &[Command],
     ) -> Result<Vec<Answer>, DbError> {
-        let mut books = load(transaction, Needs::of(commands)).await?;
+        let (mut books, before) = load(transaction, Needs::of(commands)).await?;
         let answers = commands.iter().map(|command| books.apply(command, transaction.now())).collect();
         save(transaction, &books).await?;
+        let written = books.changes.operations.values().map(|row| &row.operation);
+        let is_news = |it: &&Operation| it.ending().is_some() || before.get(&it.id) != Some(&marks(it));
+        feed::note(transaction, &written.filter(is_news).collect::<Vec<_>>()).await?;
         Ok(answers)
     }
 }
 
-async fn load(transaction: &mut Transaction, needs: Needs) -> Result<Books, DbError> {
+async fn load(
+    transaction: &mut Transaction,
+    needs: Needs,
+) -> Result<(Books, HashMap<OperationId, Marks>), DbError> {
     const SELLER_AND_BRAKE: &str = "body, (SELECT COUNT(*) FROM brakes WHERE brakes.tenant = sellers.tenant)";
 
+    let locked: Vec<(OperationId, i64, i64, bool, bool)> = transaction
+        .lock(OPERATIONS.by_key(), "id, version, state, stuck, awaits_delivery", needs.operations)
+        .await?;
+    let before = locked.iter().map(|&(id, _, state, stuck, awaits)| (id, (state, stuck, awaits))).collect();
     let mut books = Books {
-        versions: transaction
-            .lock(OPERATIONS.by_key(), "id, version", needs.operations)
-            .await?
-            .into_iter()
-            .collect(),
+        versions: locked.into_iter().map(|(id, version, ..)| (id, version)).collect(),
         budgets: transaction.load(needs.budgets).await?,
         purchases: transaction.load(needs.purchases).await?,
         ..Books::default()
@@ -91,7 +104,7 @@ async fn load(transaction: &mut Transaction, needs: Needs) -> Result<Books, DbEr
     books.paused.extend(paused.into_iter().map(|(tenant,): (Tenant,)| tenant));
     let listings = transaction.look_up(SignedListing::TABLE.by_key(), "body", needs.listings).await?;
     books.listings = listings.into_iter().map(|(Body(listing),)| listing).collect();
-    Ok(books)
+    Ok((books, before))
 }
 
 async fn save(transaction: &mut Transaction, books: &Books) -> Result<(), DbError> {

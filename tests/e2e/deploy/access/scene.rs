@@ -181,7 +181,7 @@ impl Scene {
                 (Kind::Int64, "seconds") => Some(Value::I64(quittance_runtime::now().seconds() + 3600)),
                 (Kind::Int32, "max_invocations") => Some(Value::I32(1)),
                 (Kind::Enum(_), _) => Some(Value::EnumNumber(1)),
-                (Kind::Bool, "replace") => Some(Value::Bool(true)),
+                (Kind::Bool, "replace" | "from_start") => Some(Value::Bool(true)),
                 (Kind::Bytes, _) => Some(Value::Bytes("content".into())),
                 (
                     Kind::Message(inner),
