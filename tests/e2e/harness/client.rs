@@ -185,6 +185,12 @@ impl Client {
         Ok(self.admission().get_output(request).await?.into_inner().output)
     }
 
+    /// The request ids on one page of operations.
+    pub async fn listed(&self, request: admission::ListOperationsRequest) -> Vec<String> {
+        let page = self.admission().list_operations(request).await.unwrap().into_inner();
+        page.operations.into_iter().map(|operation| operation.request_id).collect()
+    }
+
     pub async fn status(&self) -> admission::GetStatusResponse {
         self.admission().get_status(admission::GetStatusRequest {}).await.unwrap().into_inner()
     }

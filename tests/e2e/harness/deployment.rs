@@ -257,10 +257,20 @@ impl Deployment {
     }
 
     pub async fn principal_of(&self, tenant: &str, name: &str, roles: &[&str]) -> Client {
+        self.add_principal(tenant, name, &format!("roles = {roles:?}")).await
+    }
+
+    /// Adds the principal of `seller`, which may read the account `bob`.
+    pub async fn as_seller(&self, seller: &str) -> Client {
+        let powers = format!("roles = [\"seller\"]\nseller = {seller:?}\npayee = \"bob\"");
+        self.add_principal(&self.tenant(), seller, &powers).await
+    }
+
+    async fn add_principal(&self, tenant: &str, name: &str, powers: &str) -> Client {
         let token = format!("token-of-{name}-in-{tenant}");
         let hash = Digest::of(&token);
         let entry = format!(
-            "\n[[principal]]\nname = {name:?}\ntenant = {tenant:?}\nroles = {roles:?}\ntoken_sha256 = [\"{hash}\"]\n"
+            "\n[[principal]]\nname = {name:?}\ntenant = {tenant:?}\n{powers}\ntoken_sha256 = [\"{hash}\"]\n"
         );
         let file = fs::File::options().append(true).open(self.data().join("principals.toml"));
         file.unwrap().write_all(entry.as_bytes()).unwrap();
