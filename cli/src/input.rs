@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use quittance_formats::{Currency, Digest, NameError, json::Canonical};
 use quittance_runtime::MAX_INTERNAL_MESSAGE_BYTES;
 
@@ -45,6 +45,25 @@ pub fn cannot_read(path: &Path) -> String {
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
     let text = String::from_utf8(read(path)?).with_context(|| format!("{} is not UTF-8", name(path)))?;
     Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// Reads `file:PATH` or `env:VARIABLE`. Anything else may be the secret itself, and so is not quoted.
+pub fn secret(source: &str) -> anyhow::Result<String> {
+    let (text, place) = match source.split_once(':') {
+        Some(("file", path)) => (read_text(path.as_ref())?, name(path.as_ref())),
+        Some(("env", variable)) => {
+            let place = format!("the variable {variable}");
+            (
+                std::env::var(variable)
+                    .ok()
+                    .with_context(|| format!("{place} is not set, or is not UTF-8"))?,
+                place,
+            )
+        }
+        _ => bail!("give file:PATH or env:VARIABLE, and never a secret itself, which others could see"),
+    };
+    ensure!(!text.trim().is_empty(), "{place} is empty");
+    Ok(text.trim().into())
 }
 
 pub fn read_json(path: &Path, max_depth: usize) -> anyhow::Result<Canonical> {

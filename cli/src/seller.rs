@@ -1,8 +1,10 @@
 //! `seller`: who can be called, and how.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
-use clap::{Args, Subcommand};
+use anyhow::{Context as _, ensure};
+use clap::{ArgGroup, Args, Subcommand};
+use prost_types::FieldMask;
 use quittance_formats::{AccountId, Amount, BasisPoints, FeeRate, SellerId, keys::PublicKey};
 use quittance_proto::{
     admission::v1::{transform::Edit, *},
@@ -11,7 +13,7 @@ use quittance_proto::{
 
 use crate::{
     Context,
-    input::text_or_empty,
+    input::{self, text_or_empty},
     keypair,
     output::{Field, Limit, Listing, Page, Record},
     word::Word,
@@ -20,7 +22,29 @@ use crate::{
 #[derive(Subcommand)]
 pub enum Command {
     /// Register a seller
-    Add(Add),
+    #[command(group(ArgGroup::new("address").args(["url", "mcp"]).required(true)))]
+    #[command(mut_arg("payee", |payee| payee.required(true)))]
+    Add {
+        #[command(flatten)]
+        settings: Settings,
+        /// Replace a seller of this name. Open calls keep the old settings
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Change the settings that are given, and keep the others. Open calls keep the old ones
+    Update {
+        #[command(flatten)]
+        settings: Settings,
+        /// Put a setting back to its default, such as headers or transforms. May be repeated
+        #[arg(long, value_name = "FIELD")]
+        clear: Vec<String>,
+    },
+    /// Refuse new calls to a seller. Open calls finish
+    Pause { seller: SellerId },
+    /// Admit calls to a paused seller again
+    Resume { seller: SellerId },
+    /// Remove a seller. Open calls finish, and past ones stay on record
+    Remove { seller: SellerId },
     /// Show one seller
     Show { seller: SellerId },
     /// List sellers, by name
@@ -33,24 +57,34 @@ pub enum Command {
     },
 }
 
+/// What `add` and `update` both take.
 #[derive(Args)]
-pub struct Add {
+pub struct Settings {
     seller: SellerId,
     /// Its address. Each call is a POST to URL/TOOL
     #[arg(long)]
-    url: String,
+    url: Option<String>,
+    /// It speaks quittance.tool.v1.ToolService, not plain HTTP
+    #[arg(long)]
+    grpc: bool,
+    /// It is an MCP server, with this streamable HTTP endpoint
+    #[arg(long, value_name = "URL", conflicts_with_all = ["url", "grpc"])]
+    mcp: Option<String>,
+    /// The version of MCP to speak: 2026-07-28 or 2025-11-25 [default: the server is asked]
+    #[arg(long, value_name = "VERSION")]
+    mcp_version: Option<String>,
+    /// An MCP result that is one block of text holds JSON, and that is the output
+    #[arg(long)]
+    mcp_text_is_json: bool,
     /// The account that its earnings go to
     #[arg(long, value_name = "ACCOUNT")]
-    payee: AccountId,
+    payee: Option<AccountId>,
     /// How long to wait for its whole answer [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
     /// Let it accept a call now (HTTP 202), and `deliver` up to this long after it was called
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     delivery_window: Option<Duration>,
-    /// It speaks quittance.tool.v1.ToolService, not plain HTTP
-    #[arg(long)]
-    grpc: bool,
     /// It does an attempt's work only once, so a call that a crash interrupted may be sent again
     #[arg(long)]
     idempotent: bool,
@@ -66,36 +100,105 @@ pub struct Add {
     /// The public key that signs its listings of findings
     #[arg(long, value_name = "KEY", value_parser = keypair::public)]
     listing_key: Option<PublicKey>,
-    /// The platform's part of each charge, in basis points: 250 is 2.5%. It is rounded down
-    #[arg(long, value_name = "N", default_value = "0", allow_negative_numbers = true)]
-    fee_bps: BasisPoints,
-    /// What the platform takes of each charge besides. A fee is never more than its charge
-    #[arg(long, value_name = "AMOUNT", default_value = "0", allow_negative_numbers = true)]
-    fee_fixed: Amount,
-    /// Replace a seller of this name. Open calls keep the old settings
-    #[arg(long)]
-    replace: bool,
+    /// The platform's part of each charge, in basis points: 250 is 2.5%. It is rounded down [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    fee_bps: Option<BasisPoints>,
+    /// What the platform takes of each charge besides. A fee is never more than its charge [default: 0]
+    #[arg(long, value_name = "AMOUNT", allow_negative_numbers = true)]
+    fee_fixed: Option<Amount>,
+    /// Send this header with each request. SOURCE is file:PATH or env:VARIABLE. May be repeated
+    #[arg(long, value_name = "NAME=SOURCE")]
+    header: Vec<String>,
+    /// Trust only these PEM certificates to vouch for it: file:PATH or env:VARIABLE
+    #[arg(long, value_name = "SOURCE")]
+    ca_certificates: Option<String>,
+    /// Sign each request with this Standard Webhooks secret: file:PATH or env:VARIABLE. Give two to change over
+    #[arg(long, value_name = "SOURCE")]
+    signing_secret: Vec<String>,
 }
 
-impl From<Add> for RegisterSellerRequest {
-    fn from(add: Add) -> Self {
-        // Redactions go first: a removal shifts array items, and would make one miss its target.
-        let edits = add.redact.into_iter().map(Edit::Redact).chain(add.remove.into_iter().map(Edit::Remove));
-        let seller = Seller {
-            seller_id: add.seller.to_string(),
-            url: add.url,
-            protocol: if add.grpc { Protocol::Grpc } else { Protocol::Http }.into(),
-            payee: add.payee.to_string(),
-            currency: String::new(),
-            timeout: add.timeout.map(convert::duration),
-            delivery_window: add.delivery_window.map(convert::duration),
-            idempotent: add.idempotent,
-            transforms: edits.map(|edit| Transform { edit: Some(edit) }).collect(),
-            max_concurrency: add.max_concurrency.unwrap_or_default(),
-            listing_key: text_or_empty(&add.listing_key),
-            fee: Some(FeeRate { basis_points: add.fee_bps, fixed: add.fee_fixed }.into()),
+impl Settings {
+    /// The fields of [`Seller`] that the options set.
+    fn fields(&self) -> Vec<String> {
+        let fields = [
+            ("url", self.url.is_some() || self.mcp.is_some()),
+            ("protocol", self.grpc || self.mcp.is_some()),
+            ("mcp_version", self.mcp_version.is_some()),
+            ("mcp_text_is_json", self.mcp_text_is_json),
+            ("payee", self.payee.is_some()),
+            ("timeout", self.timeout.is_some()),
+            ("delivery_window", self.delivery_window.is_some()),
+            ("idempotent", self.idempotent),
+            ("transforms", !self.redact.is_empty() || !self.remove.is_empty()),
+            ("max_concurrency", self.max_concurrency.is_some()),
+            ("listing_key", self.listing_key.is_some()),
+            ("fee.basis_points", self.fee_bps.is_some()),
+            ("fee.fixed", self.fee_fixed.is_some()),
+            ("headers", !self.header.is_empty()),
+            ("ca_certificates", self.ca_certificates.is_some()),
+            ("signing_secrets", !self.signing_secret.is_empty()),
+        ];
+        fields.into_iter().filter(|(_, is_given)| *is_given).map(|(field, _)| field.into()).collect()
+    }
+
+    /// Secrets are read here, on the operator's side. A server never opens a file or a variable for a tenant.
+    fn read(self) -> anyhow::Result<Seller> {
+        let protocol = match (&self.mcp, self.grpc) {
+            (Some(_), _) => Protocol::Mcp,
+            (None, true) => Protocol::Grpc,
+            (None, false) => Protocol::Http,
         };
-        Self { seller: Some(seller), replace: add.replace }
+        // Redactions go first: a removal shifts array items, and would make one miss its target.
+        let edits =
+            self.redact.into_iter().map(Edit::Redact).chain(self.remove.into_iter().map(Edit::Remove));
+        let authorities = self.ca_certificates.as_deref().map(input::secret).transpose();
+        let secrets: anyhow::Result<_> = self.signing_secret.iter().map(|it| input::secret(it)).collect();
+        let fee = FeeRate { basis_points: self.fee_bps.unwrap_or_default(), fixed: self.fee_fixed.unwrap_or_default() };
+        Ok(Seller {
+            seller_id: self.seller.to_string(),
+            url: self.mcp.or(self.url).unwrap_or_default(),
+            protocol: protocol.into(),
+            mcp_version: self.mcp_version.unwrap_or_default(),
+            mcp_text_is_json: self.mcp_text_is_json,
+            payee: text_or_empty(&self.payee),
+            timeout: self.timeout.map(convert::duration),
+            delivery_window: self.delivery_window.map(convert::duration),
+            fee: Some(fee.into()),
+            idempotent: self.idempotent,
+            transforms: edits.map(|edit| Transform { edit: Some(edit) }).collect(),
+            max_concurrency: self.max_concurrency.unwrap_or_default(),
+            listing_key: text_or_empty(&self.listing_key),
+            headers: read_headers(&self.header).context("--header")?,
+            ca_certificates: authorities.context("--ca-certificates")?.unwrap_or_default(),
+            signing_secrets: secrets.context("--signing-secret")?,
+            ..Seller::default()
+        })
+    }
+}
+
+fn read_headers(options: &[String]) -> anyhow::Result<HashMap<String, String>> {
+    let mut headers = HashMap::new();
+    for option in options {
+        let (name, source) = option.split_once('=').context("give NAME=file:PATH or NAME=env:VARIABLE")?;
+        ensure!(headers.insert(name.into(), input::secret(source)?).is_none(), "one name is given twice");
+    }
+    Ok(headers)
+}
+
+fn update(settings: Settings, clear: &[String]) -> anyhow::Result<UpdateSellerRequest> {
+    let mut paths = settings.fields();
+    for field in clear.iter().map(|field| field.to_ascii_lowercase().replace('-', "_")) {
+        ensure!(!paths.contains(&field), "`{field}` is both given and cleared");
+        paths.push(field);
+    }
+    ensure!(!paths.is_empty(), "give a setting to change; `quittance seller update --help` lists them");
+    Ok(UpdateSellerRequest { seller: Some(settings.read()?), update_mask: Some(FieldMask { paths }) })
+}
+
+fn set_paused(seller: &SellerId, paused: bool) -> UpdateSellerRequest {
+    UpdateSellerRequest {
+        seller: Some(Seller { seller_id: seller.into(), paused, ..Seller::default() }),
+        update_mask: Some(FieldMask { paths: vec!["paused".into()] }),
     }
 }
 
@@ -103,8 +206,22 @@ impl Command {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let mut admission = context.connect()?.admission();
         let seller = match self {
-            Self::Add(add) => {
-                admission.register_seller(RegisterSellerRequest::from(add)).await?.into_inner().seller
+            Self::Add { settings, replace } => {
+                let request = RegisterSellerRequest { seller: Some(settings.read()?), replace };
+                admission.register_seller(request).await?.into_inner().seller
+            }
+            Self::Update { settings, clear } => {
+                admission.update_seller(update(settings, &clear)?).await?.into_inner().seller
+            }
+            Self::Pause { seller } => {
+                admission.update_seller(set_paused(&seller, true)).await?.into_inner().seller
+            }
+            Self::Resume { seller } => {
+                admission.update_seller(set_paused(&seller, false)).await?.into_inner().seller
+            }
+            Self::Remove { seller } => {
+                let request = RemoveSellerRequest { seller_id: seller.to_string() };
+                admission.remove_seller(request).await?.into_inner().seller
             }
             Self::Show { seller } => {
                 admission
@@ -119,7 +236,7 @@ impl Command {
                     let page = admission.list_sellers(request).await?.into_inner();
                     Ok(Page::of(&page.sellers, describe, page.next_page_token))
                 };
-                let columns = &["seller_id", "protocol", "url", "payee", "currency", "timeout"];
+                let columns = &["seller_id", "protocol", "url", "payee", "currency", "timeout", "paused"];
                 return context.out.list(Listing { name: "sellers", columns, limit }, fetch).await;
             }
         };
@@ -141,6 +258,12 @@ fn describe(seller: &Seller) -> Record {
         .with("seller_id", seller.seller_id.as_str())
         .with("url", seller.url.as_str())
         .with("protocol", seller.protocol().word())
+        .with_text("mcp_version", &seller.mcp_version)
+        .with_some(
+            "mcp_text_is_json",
+            (seller.protocol() == Protocol::Mcp).then_some(seller.mcp_text_is_json),
+        )
+        .with("paused", seller.paused)
         .with("payee", seller.payee.as_str())
         .with("currency", seller.currency.as_str())
         .with_some("timeout", seller.timeout.and_then(in_words))
@@ -151,4 +274,7 @@ fn describe(seller: &Seller) -> Record {
         .with_some("fee_fixed", seller.fee.map(|fee| fee.fixed))
         .with("max_concurrency", seller.max_concurrency)
         .with("transforms", edits.collect::<Field>())
+        .with("header_names", seller.header_names.iter().map(String::as_str).collect::<Field>())
+        .with("has_ca_certificates", seller.has_ca_certificates)
+        .with("signed", seller.signed)
 }

@@ -16,6 +16,7 @@ mod events;
 mod faults;
 pub mod harness;
 mod payments;
+mod sellers;
 mod slow;
 mod telemetry;
 mod verification;

@@ -107,6 +107,8 @@ pub fn seller(id: &str, idempotent: bool) -> Seller {
         max_concurrency: ORDERS,
         listing_key: Some(KEY.public_key()),
         fee: FeeRate::default(),
+        credentials: None,
+        is_paused: false,
     }
 }
 

@@ -7,6 +7,17 @@ CREATE TABLE sellers (
 );
 CREATE INDEX sellers_by_payee ON sellers (tenant, payee, id);
 
+-- Sellers' secrets, which no operation holds a copy of.
+CREATE TABLE credentials (
+    tenant NAME NOT NULL,
+    id NAME NOT NULL,
+    seller NAME NOT NULL,
+    -- When the seller stopped referring to them. Its open calls still do.
+    retired_at BIGINT,
+    body BYTES NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+
 -- A tenant with a row here is paused.
 CREATE TABLE brakes (
     tenant NAME NOT NULL PRIMARY KEY

@@ -9,7 +9,10 @@ use tokio::sync::oneshot;
 use crate::{
     Admission,
     dispatch::{Attempt, Meter},
-    domain::{Advance, Answer, Command, Effect, Event, Operation, PayloadKind, Phase, Seller, Write, step},
+    domain::{
+        Advance, Answer, Command, Credentials, Effect, Event, Operation, PayloadKind, Phase, Seller, Write,
+        step,
+    },
     gate::Ticket,
     store::Stored,
     timeline::Timeline,
@@ -157,11 +160,13 @@ impl<'a> Driver<'a> {
             None => self.load(PayloadKind::Arguments).await?,
         };
         self.ticket.fit(arguments.size());
+        let credentials = self.credentials(&seller).await?;
         let (operation, traceparent, meter) =
             (&self.operation, self.timeline.traceparent(), self.meter.clone());
         let call = self.admission.dispatcher.call(Attempt {
             operation,
             seller,
+            credentials,
             arguments,
             deadline,
             traceparent,
@@ -200,9 +205,19 @@ impl<'a> Driver<'a> {
     }
 
     async fn load(&self, kind: PayloadKind) -> Result<Canonical, Event> {
-        match self.admission.store.payload(self.operation.id, kind).await {
-            Ok(Some(payload)) => Ok(payload),
-            Ok(None) => Err(Event::Contradicted("its stored arguments or output are missing".into())),
+        self.found(self.admission.store.payload(self.operation.id, kind).await, "stored arguments or output")
+    }
+
+    /// Read for each attempt, so that a rotation reaches the calls that were admitted before it.
+    async fn credentials(&self, seller: &Seller) -> Result<Credentials, Event> {
+        let Some(id) = seller.credentials_id() else { return Ok(Credentials::default()) };
+        self.found(self.admission.store.credentials(&seller.tenant, id).await, "seller's credentials")
+    }
+
+    fn found<T>(&self, read: Result<Option<T>, DbError>, what: &str) -> Result<T, Event> {
+        match read {
+            Ok(Some(found)) => Ok(found),
+            Ok(None) => Err(Event::Contradicted(format!("its {what} are missing"))),
             Err(error) => {
                 tracing::warn!(operation = %self.operation.id, trace_id = self.timeline.trace_id(), %error);
                 Err(Event::Faltered("admission's database did not answer".into()))

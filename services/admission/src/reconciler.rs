@@ -76,5 +76,8 @@ async fn enforce_retention(admission: &Admission) {
         if let Err(error) = admission.store.delete_expired(retention).await {
             tracing::warn!(%error, "could not delete old arguments and outputs; trying again soon");
         }
+        if let Err(error) = admission.store.delete_retired_credentials().await {
+            tracing::warn!(%error, "could not delete sellers' old credentials; trying again soon");
+        }
     }
 }

@@ -18,6 +18,6 @@ mod transforms;
 use crate::harness::{Market, Plan, Seller};
 
 /// A market with an HTTP seller, and one with a gRPC seller.
-async fn both_protocols() -> [Market; 2] {
+pub async fn both_protocols() -> [Market; 2] {
     futures::join!(Market::open(), Market::new(Plan::default(), Seller::grpc())).into()
 }

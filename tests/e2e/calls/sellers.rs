@@ -134,6 +134,21 @@ async fn a_stream_without_a_digest_is_delivered_whole_after_capture() {
 }
 
 #[tokio::test]
+async fn the_cost_in_the_last_message_of_a_stream_is_what_is_captured() {
+    let market = Market::new(Plan::default(), Seller::grpc()).await;
+    let cases = [
+        (Order::new("stream").unconstrained(), Reply::chunks(["1", "2"]).cost(90), "[1,2]"),
+        (Order::new("value"), Reply::json(REPORT), REPORT),
+    ];
+    for (order, reply, output) in cases {
+        market.seller.answer(reply.then_cost(17));
+        let purchase = market.buy(order).await;
+        market.assert_ending(&purchase, Completed, Money::Captured(17)).await;
+        assert_eq!(purchase.output.unwrap(), output);
+    }
+}
+
+#[tokio::test]
 async fn a_stream_under_a_digest_is_denied_even_when_the_hashes_collide() {
     let market = Market::new(Plan::default(), Seller::grpc()).await;
     market.seller.answer(Reply::chunks([REPORT]));

@@ -72,11 +72,11 @@ impl Held {
 }
 
 /// A call of 100 that needs an approval.
-fn costly(request_id: &str) -> Order {
+pub fn costly(request_id: &str) -> Order {
     Order::new(request_id).constraint("require_approval_above", r#"{"threshold_units":99}"#)
 }
 
-fn refund_of(call: &Purchase, request_id: impl ToString, amount: Option<i64>) -> RefundRequest {
+pub fn refund_of(call: &Purchase, request_id: impl ToString, amount: Option<i64>) -> RefundRequest {
     RefundRequest {
         request_id: request_id.to_string(),
         operation_id: call.id().into(),
@@ -125,7 +125,7 @@ impl Client {
         Ok(self.admission().decide_approval(request).await?.into_inner().operation.unwrap())
     }
 
-    async fn approve(&self, id: &str) -> Operation {
+    pub async fn approve(&self, id: &str) -> Operation {
         self.acting_for(APPROVER).decide(id, Decision::Allow).await.unwrap()
     }
 
@@ -138,7 +138,7 @@ impl Client {
         Ok(self.admission().preflight(PreflightRequest { call: Some(order.0) }).await?.into_inner())
     }
 
-    async fn refund(&self, request: RefundRequest) -> Result<Purchase, Status> {
+    pub async fn refund(&self, request: RefundRequest) -> Result<Purchase, Status> {
         let operation = self.admission().refund(request).await?.into_inner().operation.unwrap();
         Ok(Purchase { operation, output: None, output_deleted: false })
     }

@@ -20,6 +20,7 @@ pub struct Reply {
     parts: Vec<Bytes>,
     is_whole: bool,
     finish: Finish,
+    closing_cost: Option<i64>,
     pub(super) delay: Duration,
 }
 
@@ -47,6 +48,7 @@ impl Reply {
             parts,
             is_whole: false,
             finish: Finish::End,
+            closing_cost: None,
             delay: Duration::ZERO,
         }
     }
@@ -68,6 +70,11 @@ impl Reply {
 
     pub fn cost(self, cost: impl ToString) -> Self {
         self.header(COST_HEADER, cost)
+    }
+
+    /// Over gRPC, a last message that has nothing but this cost.
+    pub fn then_cost(self, cost: i64) -> Self {
+        Self { closing_cost: Some(cost), ..self }
     }
 
     pub fn after(self, delay: Duration) -> Self {
@@ -107,7 +114,10 @@ impl Reply {
     pub(super) fn into_http(self) -> Response {
         let has_length = self.is_whole && self.finish == Finish::End;
         let body = if has_length { self.parts[0].clone().into() } else { Body::from_stream(self.stream()) };
-        let head = Response::builder().status(self.status).header("content-type", "application/json");
+        let mut head = Response::builder().status(self.status);
+        if !self.headers.iter().any(|(name, _)| *name == "content-type") {
+            head = head.header("content-type", "application/json");
+        }
         self.headers.iter().fold(head, |head, (name, value)| head.header(*name, value)).body(body).unwrap()
     }
 
@@ -126,6 +136,7 @@ impl Reply {
             Ok(part) => Ok(CallResponse { output: Some(form(text(&part))), cost, accepted: false }),
             Err(error) => Err(Status::aborted(error.to_string())),
         };
-        Ok(self.stream().map(message).boxed())
+        let closing = self.closing_cost.map(|cost| Ok(CallResponse { output: None, cost: Some(cost) }));
+        Ok(self.stream().map(message).chain(stream::iter(closing)).boxed())
     }
 }

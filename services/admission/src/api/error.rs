@@ -65,6 +65,8 @@ pub enum Error {
     SellerNotFound(SellerId),
     #[error("the seller `{0}` is registered with other settings; set `replace` to change them")]
     SellerExists(SellerId),
+    #[error("the seller `{0}` is paused; `quittance seller resume` admits its calls again")]
+    SellerPaused(SellerId),
     #[error("the payee `{0}` has no account; open it with `quittance account create`")]
     PayeeNotFound(AccountId),
     #[error("the payer `{0}` has no account; open it with `quittance account create`")]
@@ -132,6 +134,7 @@ impl From<Rejection> for Error {
             Rejection::Changed { field } => Self::RequestChanged(field),
             Rejection::Paused => Self::Paused,
             Rejection::UnknownSeller(seller) => Self::SellerNotFound(seller),
+            Rejection::SellerPaused(seller) => Self::SellerPaused(seller),
             Rejection::UnknownNonce => Self::UnknownNonce,
             Rejection::IllegalTransition => DbError::rejected("an illegal change of state").into(),
         }
@@ -200,6 +203,9 @@ impl From<Error> for Status {
             Error::SellerExists(seller) => {
                 problem(Code::AlreadyExists, "SELLER_EXISTS").with("seller", seller)
             }
+            Error::SellerPaused(seller) => problem(Code::Unavailable, "SELLER_PAUSED")
+                .with("seller", seller)
+                .retry_after(OUTAGE_RETRY_DELAY),
             Error::PayeeNotFound(payee) => {
                 problem(Code::FailedPrecondition, "PAYEE_NOT_FOUND").with("payee", payee)
             }

@@ -150,10 +150,14 @@ async fn admit_and_drive(
 async fn enter(admission: &Admission, request: &Request, arguments: &Canonical) -> Result<Ticket> {
     let lane = match admission.gate.known_lane(&request.seller_key()) {
         Some(lane) => lane,
-        None => {
-            let seller = admission.store.seller(request.seller_key()).await?;
-            admission.gate.lane(&seller.ok_or_else(|| Error::SellerNotFound(request.seller.clone()))?)
-        }
+        None => match admission.store.seller(request.seller_key()).await? {
+            Some(seller) => admission.gate.lane(&seller),
+            // A request is honoured for ever, and so after its seller is removed.
+            None if admission.store.has_request(&request.key()).await? => {
+                return Ok(admission.gate.reenter(None));
+            }
+            None => return Err(Error::SellerNotFound(request.seller.clone())),
+        },
     };
     match admission.gate.enter(lane, arguments.size()) {
         // A repeat calls no seller, and may be waiting for the very call that fills the lane.

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod bounties;
+mod credentials;
 mod deliveries;
 mod door;
 mod error;
@@ -80,6 +81,8 @@ rpcs! {
     read_denied_output(ReadDeniedOutputRequest) -> ReadDeniedOutputResponse, for Arbiter, by outputs::denied;
 
     register_seller(RegisterSellerRequest) -> RegisterSellerResponse, for Operator, by sellers::register;
+    update_seller(UpdateSellerRequest) -> UpdateSellerResponse, for Operator, by sellers::update;
+    remove_seller(RemoveSellerRequest) -> RemoveSellerResponse, for Operator, by sellers::remove;
     get_seller(GetSellerRequest) -> GetSellerResponse, for Backend | Operator, by sellers::get;
     list_sellers(ListSellersRequest) -> ListSellersResponse, for Backend | Operator, by sellers::list;
 

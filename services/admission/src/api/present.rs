@@ -152,10 +152,12 @@ pub fn seller(seller: &Seller) -> pb::Seller {
             Transform::Redact(pointer) => Edit::Redact(pointer.to_string()),
         }),
     };
-    let protocol = match seller.protocol {
-        Protocol::Http => pb::Protocol::Http,
-        Protocol::Grpc => pb::Protocol::Grpc,
+    let (protocol, mcp) = match seller.protocol {
+        Protocol::Http => (pb::Protocol::Http, None),
+        Protocol::Grpc => (pb::Protocol::Grpc, None),
+        Protocol::Mcp(mcp) => (pb::Protocol::Mcp, Some(mcp)),
     };
+    let credentials = seller.credentials.as_ref();
     pb::Seller {
         seller_id: (&seller.id).into(),
         url: seller.url.to_string(),
@@ -169,6 +171,15 @@ pub fn seller(seller: &Seller) -> pb::Seller {
         max_concurrency: seller.max_concurrency.try_into().unwrap_or(i32::MAX),
         listing_key: seller.listing_key.map(|key| key.to_string()).unwrap_or_default(),
         fee: seller.fee.if_any().map(Into::into),
+        paused: seller.is_paused,
+        mcp_version: mcp.and_then(|mcp| mcp.version).map_or("", Into::into).into(),
+        mcp_text_is_json: mcp.is_some_and(|mcp| mcp.text_is_json),
+        headers: Default::default(),
+        ca_certificates: String::new(),
+        signing_secrets: Vec::new(),
+        header_names: credentials.map(|label| label.header_names.clone()).unwrap_or_default(),
+        has_ca_certificates: credentials.is_some_and(|label| label.has_authorities),
+        signed: credentials.is_some_and(|label| label.signs),
     }
 }
 

@@ -13,18 +13,20 @@ use std::{
 use futures::StreamExt;
 use http_body_util::{BodyStream, StreamBody};
 use parking_lot::RwLock;
+use quittance_formats::Digest;
 use quittance_proto::{
     convert,
     tool::v1::{CallRequest, CallResponse, call_response::Output, tool_service_client::ToolServiceClient},
 };
 use tonic::{
     Code, ConnectError, Request, Status,
-    transport::{Channel, ClientTlsConfig, Endpoint},
+    metadata::MetadataMap,
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
 };
 use tower::ServiceExt;
 use url::Url;
 
-use super::{Answer, Attempt, Body, Meter, NoAnswer};
+use super::{Answer, Attempt, Body, Meter, NoAnswer, connections, headers};
 use crate::domain::Failure;
 
 /// A reply that waits for room in memory keeps its window full. The connection's is so much larger that
@@ -39,12 +41,15 @@ const CHUNK_OVERHEAD_BYTES: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Client {
-    channels: RwLock<HashMap<Url, Channel>>,
+    /// By the digest of the authorities that they trust, if those are not this machine's.
+    channels: RwLock<HashMap<Option<Digest>, HashMap<Url, Channel>>>,
 }
 
 impl Client {
     pub async fn call(&self, attempt: Attempt<'_>, max_bytes: usize) -> Result<Answer, NoAnswer> {
-        let channel = self.channel(&attempt.seller.url).map_err(|_| Failure::Unreachable)?;
+        let channel = self
+            .channel(&attempt.seller.url, attempt.credentials.authorities.as_deref())
+            .map_err(|_| Failure::Unreachable)?;
         let (meter, has_trailers) = (attempt.meter.clone(), Arc::new(AtomicBool::new(false)));
         let transport = channel.map_response({
             let has_trailers = has_trailers.clone();
@@ -54,7 +59,8 @@ impl Client {
         });
         let mut client =
             ToolServiceClient::new(transport).max_decoding_message_size(max_bytes + MESSAGE_OVERHEAD_BYTES);
-        let mut replies = client.call(request(&attempt)).await.map_err(before_any_reply)?.into_inner();
+        let mut replies =
+            client.call(request(&attempt, max_bytes)).await.map_err(before_any_reply)?.into_inner();
 
         let mut answer = Answer { body: Body::Nothing, cost: None };
         let (mut bytes, mut chunks) = (0, 0);
@@ -90,8 +96,9 @@ impl Client {
         }
     }
 
-    fn channel(&self, url: &Url) -> Result<Channel, tonic::transport::Error> {
-        if let Some(channel) = self.channels.read().get(url) {
+    fn channel(&self, url: &Url, authorities: Option<&str>) -> Result<Channel, tonic::transport::Error> {
+        let trust = authorities.map(Digest::of);
+        if let Some(channel) = self.channels.read().get(&trust).and_then(|channels| channels.get(url)) {
             return Ok(channel.clone());
         }
         let mut endpoint = Endpoint::from_shared(url.to_string())?
@@ -100,13 +107,23 @@ impl Client {
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);
         if url.scheme() == "https" {
-            endpoint = endpoint.tls_config(ClientTlsConfig::new().with_native_roots())?;
+            endpoint = endpoint.tls_config(match authorities {
+                Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+                None => ClientTlsConfig::new().with_native_roots(),
+            })?;
         }
-        Ok(self.channels.write().entry(url.clone()).or_insert_with(|| endpoint.connect_lazy()).clone())
+        let mut channels = self.channels.write();
+        Ok(channels
+            .entry(trust)
+            .or_default()
+            .entry(url.clone())
+            .or_insert_with(|| endpoint.connect_lazy())
+            .clone())
     }
 }
 
-fn request(Attempt { operation, arguments, deadline, traceparent, .. }: &Attempt) -> Request<CallRequest> {
+fn request(attempt: &Attempt, max_bytes: usize) -> Request<CallRequest> {
+    let Attempt { operation, credentials, arguments, deadline, traceparent, .. } = attempt;
     let (token, deliver_by) = operation.delivery_terms().unzip();
     let mut request = Request::new(CallRequest {
         attempt_id: operation.id.to_string(),
@@ -117,10 +134,16 @@ fn request(Attempt { operation, arguments, deadline, traceparent, .. }: &Attempt
         deadline: Some(convert::timestamp(*deadline)),
         delivery_token: token.map(|token| token.to_string()).unwrap_or_default(),
         deliver_by: deliver_by.map(convert::timestamp),
+        constraints: serde_json::to_string(&attempt.output_constraints()).unwrap_or_default(),
+        max_output_bytes: max_bytes.try_into().unwrap_or(i64::MAX),
     });
-    if let Some(context) = traceparent.parse().ok().filter(|_| !traceparent.is_empty()) {
-        request.metadata_mut().insert("traceparent", context);
-    }
+    // The message has the terms. Only a signature needs them once more, as text.
+    let mut metadata = match credentials.signing_keys.is_empty() {
+        true => headers::own(credentials),
+        false => headers::of_call(attempt, arguments.as_bytes(), max_bytes),
+    };
+    headers::set(&mut metadata, "traceparent", (*traceparent).into());
+    *request.metadata_mut() = MetadataMap::from_headers(metadata);
     request
 }
 
@@ -149,7 +172,7 @@ fn before_any_reply(status: Status) -> Failure {
     if causes.peek().is_none() {
         from_seller(&status)
     } else if causes.any(|cause| cause.is::<ConnectError>()) {
-        Failure::Unreachable
+        connections::not_connected(&status)
     } else {
         Failure::BrokenReply
     }

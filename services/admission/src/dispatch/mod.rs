@@ -1,25 +1,34 @@
 //! Calls a seller, once, and turns whatever comes back into a [`Reply`].
 
+mod connections;
+mod download;
 mod grpc;
+mod headers;
 mod http;
+mod mcp;
 mod meter;
+mod terms;
 
 use std::sync::Arc;
 
+use connections::Connections;
+pub use connections::are_authorities;
+pub use headers::reserved_header;
 pub use meter::Meter;
 use quittance_formats::{Amount, Timestamp, json::Canonical};
 
 use crate::{
     Settings,
-    domain::{Denial, Failure, Operation, Output, Protocol, Reply, Seller},
+    domain::{Credentials, Denial, Failure, Operation, Output, Protocol, Reply, Seller},
 };
 
 /// More than this is canonicalised and hashed off the async threads.
 const INLINE_BYTES: usize = 64 << 10;
 
 pub struct Dispatcher {
-    http: http::Client,
+    connections: Connections,
     grpc: grpc::Client,
+    mcp: mcp::Client,
     limits: Limits,
 }
 
@@ -33,6 +42,7 @@ struct Limits {
 pub struct Attempt<'a> {
     pub operation: &'a Operation,
     pub seller: Arc<Seller>,
+    pub credentials: Credentials,
     pub arguments: Canonical,
     pub deadline: Timestamp,
     pub traceparent: &'a str,
@@ -54,6 +64,7 @@ enum Body {
 /// Why there is no [`Answer`].
 enum NoAnswer {
     Failed(Failure),
+    Unusable(Denial),
     TooLarge,
     /// It is to come through `Deliver`.
     Deferred,
@@ -65,10 +76,21 @@ impl From<Failure> for NoAnswer {
     }
 }
 
+impl From<Denial> for NoAnswer {
+    fn from(denial: Denial) -> Self {
+        Self::Unusable(denial)
+    }
+}
+
 impl Dispatcher {
     pub fn new(settings: &Settings) -> anyhow::Result<Self> {
         let limits = Limits { bytes: settings.max_output_bytes, depth: settings.max_depth };
-        Ok(Self { http: http::Client::new()?, grpc: grpc::Client::default(), limits })
+        Ok(Self {
+            connections: Connections::new()?,
+            grpc: grpc::Client::default(),
+            mcp: mcp::Client::new(),
+            limits,
+        })
     }
 
     pub async fn call(&self, attempt: Attempt<'_>) -> Reply {
@@ -76,13 +98,21 @@ impl Dispatcher {
         let meter = attempt.meter.clone();
         let exchange = async {
             match seller.protocol {
-                Protocol::Http => Box::pin(self.http.call(attempt, limits.bytes)).await,
+                Protocol::Http => {
+                    let client = self.connections.client(&attempt.credentials)?;
+                    Box::pin(http::call(client, attempt, limits.bytes)).await
+                }
+                Protocol::Mcp(settings) => {
+                    let client = self.connections.client(&attempt.credentials)?;
+                    Box::pin(self.mcp.call(client, attempt, settings, limits.bytes)).await
+                }
                 Protocol::Grpc => Box::pin(self.grpc.call(attempt, limits.bytes)).await,
             }
         };
         let answer = match tokio::time::timeout(seller.timeout, exchange).await {
             Ok(Ok(answer)) => answer,
             Ok(Err(NoAnswer::Failed(failure))) => return Reply::Failed(failure),
+            Ok(Err(NoAnswer::Unusable(denial))) => return Reply::Unusable(denial),
             Ok(Err(NoAnswer::TooLarge)) => return Reply::Unusable(Denial::TooLarge(limits.bytes)),
             Ok(Err(NoAnswer::Deferred)) => return Reply::Accepted,
             Err(_) if meter.has_waited() => return Reply::Failed(Failure::Crowded),

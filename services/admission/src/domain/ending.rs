@@ -72,6 +72,16 @@ pub enum Refusal {
 pub enum Failure {
     #[error("the seller could not be reached")]
     Unreachable,
+    #[error("the seller's TLS certificate has expired, is for another name, or is from an unknown authority")]
+    Untrusted,
+    #[error("the seller did not complete an MCP handshake in a version that Quittance speaks")]
+    NoHandshake,
+    #[error("the seller answered with a JSON-RPC error")]
+    RpcError,
+    #[error("the seller's tool reported an error")]
+    ToolError,
+    #[error("the seller's tool did not finish, as when it asks for more input")]
+    ToolUnfinished,
     #[error("the seller answered with HTTP status {0}")]
     HttpStatus(u16),
     #[error("the seller answered with gRPC status {0}")]
@@ -109,6 +119,8 @@ pub enum Denial {
     StreamUnderVerifier,
     #[error("the output is not JSON with a canonical form: {0}")]
     NotJson(String),
+    #[error("the tool's result has neither `structuredContent` nor exactly one block of text")]
+    NotOneValue,
     #[error("the output is larger than the limit of {0} bytes")]
     TooLarge(usize),
     #[error("the output passed, but the hold expired before it was captured; the seller is not at fault")]
@@ -175,7 +187,18 @@ impl Refusal {
 impl Failure {
     /// Whether there is proof that the seller did not take the call.
     fn is_known(self) -> bool {
-        matches!(self, Self::Unreachable | Self::Abandoned | Self::HttpStatus(_) | Self::GrpcStatus(_))
+        matches!(
+            self,
+            Self::Unreachable
+                | Self::Untrusted
+                | Self::Abandoned
+                | Self::NoHandshake
+                | Self::HttpStatus(_)
+                | Self::GrpcStatus(_)
+                | Self::RpcError
+                | Self::ToolError
+                | Self::ToolUnfinished
+        )
     }
 }
 
@@ -185,7 +208,7 @@ impl Denial {
             Self::DigestMismatch | Self::StreamUnderDigest => "delivery_contract",
             Self::Refuted | Self::StreamUnderVerifier => "verification",
             Self::ScoreTooLow => "min_score",
-            Self::NotJson(_) => "output_format",
+            Self::NotJson(_) | Self::NotOneValue => "output_format",
             Self::TooLarge(_) => "output_size",
             Self::HoldExpired => "hold_expiry",
             Self::HashesDisagree => "hash_agreement",

@@ -6,6 +6,7 @@ mod audience;
 mod books;
 mod bounty;
 mod budget;
+mod credentials;
 mod deferral;
 mod ending;
 mod finding;
@@ -24,13 +25,14 @@ pub use books::{
 };
 pub use bounty::{Award, BOUNTY_SELLER, Bounty, Offer};
 pub use budget::{Budget, Caps, GrantUse, Revocation};
+pub use credentials::{Credentials, CredentialsId, CredentialsLabel, Registration};
 pub use deferral::{Deferral, DeliveryRefusal, DeliveryToken, Handover};
 pub use ending::{Conclusion, Delivery, Denial, Failure, Form, Money, Outcome, Refusal};
 pub use finding::{FindingRefusal, Purchase, SignedListing};
 pub use operation::{Approval, DisputeRead, Kind, Nonce, Operation, OperationKey, Phase, Setback};
 pub use refund::{Refund, RefundRefusal};
 pub use request::{Request, RequestKey, Terms};
-pub use seller::{Protocol, Seller, SellerKey, Transform};
+pub use seller::{Mcp, McpVersion, Protocol, Seller, SellerKey, Transform};
 pub use step::{
     Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing, Verdict,
     Write, step,

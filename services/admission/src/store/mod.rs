@@ -1,5 +1,6 @@
 //! Admission's database.
 
+mod credentials;
 mod feed;
 mod findings;
 mod observed;

@@ -7,8 +7,8 @@ use quittance_runtime::{
     working_set::Keyed,
 };
 
-use super::Store;
-use crate::domain::{Seller, SellerKey};
+use super::{Store, credentials};
+use crate::domain::{Registration, Seller, SellerKey};
 
 impl Record for Seller {
     const TABLE: Table =
@@ -20,14 +20,52 @@ impl Record for Seller {
 }
 
 impl Store {
-    /// Returns the seller that is registered afterwards: an existing one stays unless it is to be replaced.
-    pub async fn register(&self, seller: Seller, replace: bool) -> Result<Seller, DbError> {
-        let mut transaction = self.database.begin().await?;
-        let mut sellers = transaction.load::<Seller>(vec![seller.key()]).await?;
-        let registered = sellers.get(&seller.key()).filter(|_| !replace).cloned().unwrap_or(seller);
-        sellers.put(registered.clone());
+    pub async fn registration(&self, key: SellerKey) -> Result<Option<Registration>, DbError> {
+        let Some(seller) = self.seller(key).await? else { return Ok(None) };
+        let credentials = match seller.credentials_id() {
+            Some(id) => self.credentials(&seller.tenant, id).await?,
+            None => None,
+        };
+        Ok(Some(Registration { seller, credentials: credentials.unwrap_or_default() }))
+    }
+
+    /// Stores `wanted` and returns true, unless the seller's registration is no longer `expected`.
+    pub async fn register(
+        &self,
+        wanted: &Registration,
+        expected: Option<&Registration>,
+    ) -> Result<bool, DbError> {
+        let (key, mut transaction) = (wanted.seller.key(), self.database.begin().await?);
+        let mut sellers = transaction.load::<Seller>(vec![key.clone()]).await?;
+        let current = match sellers.get(&key).cloned() {
+            Some(seller) => Some(Registration {
+                credentials: credentials::load(&mut transaction, &seller).await?,
+                seller,
+            }),
+            None => None,
+        };
+        if current.as_ref() != expected {
+            return transaction.roll_back().await.map(|()| false);
+        }
+        if let Some(old) = expected.filter(|it| it.seller.credentials_id() != wanted.seller.credentials_id())
+        {
+            credentials::retire(&mut transaction, &old.seller).await?;
+        }
+        credentials::save(&mut transaction, wanted).await?;
+        sellers.put(wanted.seller.clone());
         transaction.save(&sellers).await?;
-        transaction.commit().await.map(|()| registered)
+        transaction.commit().await.map(|()| true)
+    }
+
+    /// Returns the seller that there was.
+    pub async fn remove_seller(&self, key: SellerKey) -> Result<Option<Seller>, DbError> {
+        let mut transaction = self.database.begin().await?;
+        let removed = transaction.load::<Seller>(vec![key.clone()]).await?.get(&key).cloned();
+        if let Some(seller) = &removed {
+            credentials::retire(&mut transaction, seller).await?;
+            transaction.delete(Seller::TABLE.by_key(), vec![key]).await?;
+        }
+        transaction.commit().await.map(|()| removed)
     }
 
     pub async fn seller(&self, key: SellerKey) -> Result<Option<Seller>, DbError> {

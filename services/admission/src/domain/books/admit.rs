@@ -28,6 +28,9 @@ impl Books {
         if self.paused.contains(&request.tenant) {
             return Err(Rejection::Paused);
         }
+        if seller.is_paused {
+            return Err(Rejection::SellerPaused(seller.id.clone()));
+        }
 
         let mut operation = Operation::prepare(*id, request.clone(), Kind::Call(seller.clone()), now);
         operation.nonce = nonce;

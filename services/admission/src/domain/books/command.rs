@@ -89,6 +89,7 @@ pub enum Rejection {
     Changed { field: &'static str },
     Paused,
     UnknownSeller(SellerId),
+    SellerPaused(SellerId),
     UnknownNonce,
     IllegalTransition,
 }

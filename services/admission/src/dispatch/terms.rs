@@ -1,0 +1,39 @@
+//! What a seller is told about a call, besides its arguments.
+
+use quittance_formats::{Amount, Currency, OperationId, ToolName, constraint::Constraint};
+use serde::Serialize;
+
+use super::Attempt;
+
+#[derive(Serialize)]
+pub(super) struct Terms<'a> {
+    attempt_id: OperationId,
+    tool: &'a ToolName,
+    amount_held: Amount,
+    currency: &'a Currency,
+    deadline: String,
+    constraints: Vec<&'a Constraint>,
+    max_output_bytes: usize,
+}
+
+impl Attempt<'_> {
+    pub(super) fn terms(&self, max_output_bytes: usize) -> Terms<'_> {
+        Terms {
+            attempt_id: self.operation.id,
+            tool: &self.operation.request.tool,
+            amount_held: self.operation.request.terms.price,
+            currency: self.operation.currency(),
+            deadline: self.deadline.to_string(),
+            constraints: self.output_constraints(),
+            max_output_bytes,
+        }
+    }
+
+    /// What the output is checked against. The other constraints are between the buyer and its issuer.
+    pub(super) fn output_constraints(&self) -> Vec<&Constraint> {
+        let constraints = self.operation.request.terms.constraints.iter();
+        constraints
+            .filter(|it| matches!(it, Constraint::OutputDigestSha256(_) | Constraint::RequireVerifiedRun(_)))
+            .collect()
+    }
+}
