@@ -33,6 +33,18 @@ pub enum Command {
         #[arg(long, value_name = "CODE", value_parser = input::currency)]
         currency: Currency,
     },
+    /// Have a card that is saved at Stripe pay for an account's calls
+    SetCard {
+        account: AccountId,
+        /// The Customer's id at Stripe
+        #[arg(long, value_name = "cus_ID")]
+        customer: String,
+        /// The id of a PaymentMethod that is attached to that Customer
+        #[arg(long, value_name = "pm_ID")]
+        payment_method: String,
+    },
+    /// Have an account pay from its balance again
+    RemoveCard { account: AccountId },
     /// Record money that came in
     Deposit(Movement),
     /// Record money that went out
@@ -73,6 +85,10 @@ impl Command {
                     &payments.create_account(request).await?.into_inner().account.unwrap_or_default(),
                 ))
             }
+            Self::SetCard { account, customer, payment_method } => {
+                set_card(context, &account, Some(Card { customer, payment_method })).await
+            }
+            Self::RemoveCard { account } => set_card(context, &account, None).await,
             Self::Show { account } => {
                 let request = GetAccountRequest { account_id: account.to_string() };
                 out.record(&describe(
@@ -125,12 +141,20 @@ impl Command {
     }
 }
 
+async fn set_card(context: &Context, account: &AccountId, card: Option<Card>) -> anyhow::Result<()> {
+    let request = SetCardRequest { account_id: account.to_string(), card };
+    let answer = context.connect()?.payments().set_card(request).await?.into_inner();
+    context.out.record(&describe(&answer.account.unwrap_or_default()))
+}
+
 fn describe(account: &Account) -> Record {
     Record::default()
         .with("account_id", account.account_id.as_str())
         .with("currency", account.currency.as_str())
         .with("available", account.available)
         .with("held", account.held)
+        .with_some("customer", account.card.as_ref().map(|card| card.customer.as_str()))
+        .with_some("payment_method", account.card.as_ref().map(|card| card.payment_method.as_str()))
         .with_some("create_time", account.create_time)
 }
 

@@ -48,6 +48,7 @@ impl Command {
 
 fn describe(hold: &Hold) -> Record {
     let standing = hold.standing.unwrap_or_default();
+    let payment = hold.card_payment.clone().unwrap_or_default();
     Record::default()
         .with("hold_id", hold.hold_id.as_str())
         .with("state", standing.state().word())
@@ -60,6 +61,8 @@ fn describe(hold: &Hold) -> Record {
         .with("refunded", hold.refunds.iter().map(|refund| refund.amount).sum::<i64>())
         .with_text("currency", &hold.currency)
         .with("rail", hold.rail().word())
+        .with_text("payment_intent", &payment.payment_intent)
+        .with_text("last_error", &payment.last_error)
         .with_some("create_time", hold.create_time)
         .with_some("expire_time", hold.expire_time)
         .with_some("end_time", hold.end_time)

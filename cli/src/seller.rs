@@ -153,7 +153,10 @@ impl Settings {
             self.redact.into_iter().map(Edit::Redact).chain(self.remove.into_iter().map(Edit::Remove));
         let authorities = self.ca_certificates.as_deref().map(input::secret).transpose();
         let secrets: anyhow::Result<_> = self.signing_secret.iter().map(|it| input::secret(it)).collect();
-        let fee = FeeRate { basis_points: self.fee_bps.unwrap_or_default(), fixed: self.fee_fixed.unwrap_or_default() };
+        let fee = FeeRate {
+            basis_points: self.fee_bps.unwrap_or_default(),
+            fixed: self.fee_fixed.unwrap_or_default(),
+        };
         Ok(Seller {
             seller_id: self.seller.to_string(),
             url: self.mcp.or(self.url).unwrap_or_default(),

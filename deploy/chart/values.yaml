@@ -16,6 +16,8 @@ secrets:
   principals: ""
   # RELEASE-signing-keys: signing-keys.toml. Only the signer mounts it.
   signingKeys: ""
+  # None: a Secret of Stripe keys. Only payments mounts it, with each key at /run/quittance/stripe/NAME.
+  stripe: ""
 
 # A service's tlsSecret holds tls.crt, tls.key and ca.crt, and is RELEASE-SERVICE-tls by default.
 services:

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use quittance_formats::{
-    FeeRate, HexError, Rail, State, Timestamp,
+    CardRefusal, FeeRate, HexError, Rail, State, Timestamp,
     constraint::Constraint,
     keys::{KeySet, KeyStatus, PublishedKey},
 };
 
 use crate::{
     admission::{self, v1::OperationState},
-    common, signer,
+    common,
+    payments::v1::HoldRefusal,
+    signer,
 };
 
 pub fn timestamp(time: Timestamp) -> prost_types::Timestamp {
@@ -59,6 +61,39 @@ impl TryFrom<common::v1::FeeRate> for FeeRate {
             fixed: rate.fixed.try_into().map_err(|rule| format!("`fixed` {rule}"))?,
         })
     }
+}
+
+/// Converts both ways between a card's refusals and their names among a hold's.
+macro_rules! card_refusals {
+    ($($ours:ident <=> $named:ident),+ $(,)?) => {
+        impl From<CardRefusal> for HoldRefusal {
+            fn from(refusal: CardRefusal) -> Self {
+                match refusal {
+                    $(CardRefusal::$ours => Self::$named),+
+                }
+            }
+        }
+
+        impl HoldRefusal {
+            /// The card's refusal that this value names, if it names one.
+            pub fn of_card(self) -> Option<CardRefusal> {
+                match self {
+                    $(Self::$named => Some(CardRefusal::$ours),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+card_refusals! {
+    Declined <=> CardDeclined,
+    NeedsAuthentication <=> CardNeedsAuthentication,
+    Unusable <=> CardUnusable,
+    BelowMinimum <=> CardBelowMinimum,
+    AboveMaximum <=> CardAboveMaximum,
+    ExpiresTooSoon <=> CardExpiresTooSoon,
+    Unavailable <=> CardUnavailable,
 }
 
 impl From<&Constraint> for admission::v1::Constraint {

@@ -8,6 +8,7 @@ mod audit;
 mod backup;
 mod books;
 mod calls;
+mod cards;
 mod chaos;
 mod cli;
 mod contract;

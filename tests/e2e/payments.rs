@@ -58,6 +58,7 @@ async fn place(client: &Client, items: &[HoldItem]) -> Vec<String> {
     let answer = client.payments().hold(pb::HoldRequest { items: items.into() }).await.unwrap();
     let word = |result: pb::HoldResult| match result.result.unwrap() {
         hold_result::Result::Standing(standing) => format!("{:?}", standing.state()),
+        hold_result::Result::Pending(_) => panic!("no account here has a card"),
         hold_result::Result::Error(error) => error.reason,
     };
     answer.into_inner().results.into_iter().map(word).collect()
@@ -68,6 +69,7 @@ async fn settle(client: &Client, items: &[SettleItem]) -> Vec<String> {
     let word = |result: pb::SettleResult| match result.result.unwrap() {
         settle_result::Result::Settled(standing) => format!("{:?}", standing.state()),
         settle_result::Result::Conflict(standing) => format!("conflict: {:?}", standing.state()),
+        settle_result::Result::Pending(_) => panic!("no account here has a card"),
         settle_result::Result::Error(error) => error.reason,
     };
     answer.into_inner().results.into_iter().map(word).collect()

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use quittance_admission::domain::{
     Denial, Failure, FindingRefusal, Operation, Outcome, Purchase, RefundRefusal, Refusal,
 };
-use quittance_formats::{Digest, OperationId, Rail, State, finding::RecoveryMarker};
+use quittance_formats::{CardRefusal, Digest, OperationId, Rail, State, finding::RecoveryMarker};
 use quittance_payments::domain::{Hold, HoldState};
 use strum::EnumIter;
 
@@ -131,6 +131,10 @@ pub enum Feat {
     RunRevoked,
     DeliveredLater,
     NeverDelivered,
+    PaidByCard,
+    CardRefused,
+    CardLapsed,
+    CardRefundUndone,
 }
 
 impl Feat {
@@ -138,6 +142,7 @@ impl Feat {
         let (request, is_allowed) = (&operation.request, operation.is_allowed());
         let ends = |outcome| operation.outcome() == Some(&outcome);
         let is_refused = |refusal| ends(Outcome::Refused(refusal));
+        let is_on_card = !operation.least_capture.is_zero();
         let feats = [
             (is_allowed && request.budgets().count() > 1, Self::DelegatedCall),
             (
@@ -163,6 +168,10 @@ impl Feat {
             (operation.is_run_revoked, Self::RunRevoked),
             (is_allowed && operation.handover().is_some(), Self::DeliveredLater),
             (ends(Outcome::Failed(Failure::Undelivered)), Self::NeverDelivered),
+            (is_allowed && is_on_card, Self::PaidByCard),
+            (is_refused(Refusal::Card(CardRefusal::Declined)), Self::CardRefused),
+            (is_on_card && ends(Outcome::Denied(Denial::HoldExpired)), Self::CardLapsed),
+            (ends(Outcome::NotRefunded(RefundRefusal::RefusedByStripe)), Self::CardRefundUndone),
         ];
         feats.into_iter().filter_map(|(is_done, feat)| is_done.then_some(feat))
     }

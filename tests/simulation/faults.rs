@@ -22,6 +22,9 @@ pub enum Message {
     Release,
     Refund,
     Sign,
+    /// Between a card's worker and the ledger.
+    Journal,
+    Stripe,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]

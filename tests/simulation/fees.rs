@@ -34,9 +34,8 @@ pub fn check(operation: &Operation, records: &Records) -> Result<()> {
 
     if let Some(refund) = signed.refund {
         let original = (operation.key().0, refund.original_operation_id);
-        let mut made =
-            records.ledger.holds.get(&original).into_iter().flat_map(|hold| hold.applied_refunds());
-        let place = made.position(|(it, _)| it.order.id == operation.id);
+        let mut made = records.ledger.holds.get(&original).into_iter().flat_map(|hold| hold.refund_moves());
+        let place = made.position(|(it, ..)| it.order.id == operation.id && it.result.is_ok());
         let step = place.map(|place| Step::Refund(place.try_into().unwrap()));
         let (returned, signed) = (
             -collected(records, original.1, step.as_slice()),

@@ -5,10 +5,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod cards;
 mod contract;
 mod delegation;
 mod deliveries;
+#[path = "../stripe/direct.rs"]
+mod direct_stripe;
 mod driver;
+#[path = "../stripe/fake.rs"]
+pub mod fake_stripe;
 mod faults;
 mod fees;
 #[path = "../../services/payments/tests/ledger/rows.rs"]

@@ -46,6 +46,7 @@ impl Referee {
             let checked = checked.and_then(|()| crate::sales::check(case.operation, records));
             let checked = checked.and_then(|()| crate::fees::check(case.operation, records));
             let checked = checked.and_then(|()| crate::deliveries::check(case.operation, records));
+            let checked = checked.and_then(|()| crate::cards::check(case.operation, records));
             checked.with_context(|| format!("{:?}\n{:?}", case.operation, case.hold))?;
         }
         if self.entries_checked != records.ledger.entries.len() {
@@ -78,12 +79,13 @@ impl Referee {
                 "Promise 8: a grant spent {spent:?}, and its budget counts {counted:?}"
             );
         }
+        crate::cards::check_end(records)?;
         Contract::check_end(records)
     }
 
     fn check_case(&mut self, case: &Case) -> Result<()> {
         let id = case.operation.id;
-        let ending = case.hold.map(|hold| hold.state).filter(|state| !state.is_open());
+        let ending = case.hold.map(|hold| hold.state).filter(|state| state.has_ended());
         ensure!(stays(&mut self.hold_endings, id, ending.as_ref()), "Promise 2: the hold's ending changed");
         ensure!(stays(&mut self.outputs, id, case.output), "Promise 7: the stored output changed");
         let is_new_receipt = !self.receipts.contains_key(&id);
@@ -173,7 +175,7 @@ impl<'a> Case<'a> {
         let Some((_, money)) = self.operation.ending() else { return Ok(()) };
 
         ensure!(
-            self.hold.is_none_or(|hold| !hold.state.is_open()),
+            self.hold.is_none_or(|hold| hold.state.has_ended()),
             "Promise 4: it has ended, and its hold is open"
         );
         let (is_allowed, is_paid) = (self.operation.is_allowed(), self.captured().is_some());

@@ -8,7 +8,7 @@ use std::{
 
 use ed25519_dalek::{Signer, SigningKey};
 use quittance_admission::domain::{
-    Answer, Command, Event, Operation, Prize, RefundRefusal, Refusal, RunResult, Standing, Verdict,
+    Answer, Command, Deferral, Event, Operation, Prize, RefundRefusal, Refusal, RunResult, Standing, Verdict,
 };
 use quittance_formats::{
     Digest, Hex, OperationId, Timestamp,
@@ -38,6 +38,7 @@ pub struct Records {
     pub ledger: ledger_rows::Rows,
     pub runs: BTreeMap<OperationId, Delivery>,
     pub sales: Sales,
+    pub stripe: crate::fake_stripe::Stripe,
     pub seller_calls: BTreeMap<OperationId, u32>,
     pub deliveries: BTreeMap<OperationId, Vec<Told>>,
     pub sightings: Vec<Sighting>,
@@ -84,10 +85,13 @@ pub fn post(world: &World, command: &ledger::Command) -> ledger::Outcome {
 /// The ledger's answer about a hold, as the event that `report` makes of it.
 pub fn read_standing(outcome: ledger::Outcome, report: fn(Standing) -> Event) -> Event {
     let (ledger::Outcome::Standing(standing) | ledger::Outcome::Conflict(standing)) = outcome else {
-        return Event::Contradicted(format!("{outcome:?}"));
+        return unanswered(outcome);
     };
     report(match standing.state {
-        HoldState::Open => Standing::Open { remaining: standing.remaining },
+        HoldState::Authorizing => unreachable!("the ledger answers that it is pending"),
+        HoldState::Open => {
+            Standing::Open { remaining: standing.remaining, least_capture: standing.least_capture }
+        }
         HoldState::Captured(amount) => Standing::Captured(amount),
         HoldState::Released => Standing::Released,
         HoldState::Expired => Standing::Expired,
@@ -96,8 +100,18 @@ pub fn read_standing(outcome: ledger::Outcome, report: fn(Standing) -> Event) ->
             ledger::Refusal::UnknownPayer => Refusal::UnknownPayer,
             ledger::Refusal::UnknownPayee => Refusal::UnknownPayee,
             ledger::Refusal::CurrencyMismatch => Refusal::CurrencyMismatch,
+            ledger::Refusal::Card(refusal) => Refusal::Card(refusal),
         }),
     })
+}
+
+fn unanswered(outcome: ledger::Outcome) -> Event {
+    match outcome {
+        ledger::Outcome::Pending(it) => {
+            Event::Deferred(Deferral { retry_after: it.retry_after, trouble: it.trouble })
+        }
+        _ => Event::Contradicted(format!("{outcome:?}")),
+    }
 }
 
 pub fn prize(world: &World, operation: &Operation, prize: &Prize) -> Event {
@@ -119,12 +133,13 @@ pub fn prize(world: &World, operation: &Operation, prize: &Prize) -> Event {
 }
 
 pub fn read_refund(outcome: ledger::Outcome) -> Event {
-    let ledger::Outcome::Refund(result) = outcome else { return Event::Contradicted(format!("{outcome:?}")) };
+    let ledger::Outcome::Refund(result) = outcome else { return unanswered(outcome) };
     Event::Refunded(result.map_err(|refusal| match refusal {
         ledger::RefundRefusal::ExceedsCapture => RefundRefusal::ExceedsCharge,
         ledger::RefundRefusal::InsufficientFunds => RefundRefusal::InsufficientFunds,
         ledger::RefundRefusal::UnknownFunder => RefundRefusal::UnknownFunder,
         ledger::RefundRefusal::TooMany => RefundRefusal::TooMany,
+        ledger::RefundRefusal::Undone { .. } => RefundRefusal::RefusedByStripe,
         ledger::RefundRefusal::FeeUncovered => RefundRefusal::FeeUncovered,
     }))
 }

@@ -37,6 +37,7 @@ pub enum Clock {
     Replica(usize),
     AdmissionDatabase,
     PaymentsDatabase,
+    Stripe,
 }
 
 pub struct World {
@@ -58,6 +59,7 @@ pub fn simulate(seed: u64, is_narrated: bool) -> Tally {
     let world = Rc::new(World::new(seed, is_narrated));
     let _hint = ReplayHint(seed);
     market::open(&world);
+    crate::cards::open(&world);
     people::arrive(&world);
     driver::start_upkeep(&world);
     world.scheduler.spawn(faults::disturb_clocks(world.clone()));

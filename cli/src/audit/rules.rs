@@ -197,7 +197,11 @@ fn finding(receipt: &Receipt, money: Money) -> Option<Breach> {
 
 fn open(operation: &Operation, hold: Option<&Hold>) -> Option<Breach> {
     let was_placed = hold.is_some_and(|hold| {
-        !is_tombstone(hold) && Money::of(Some(hold)) != Money::Uncaptured(HoldState::Refused)
+        !is_tombstone(hold)
+            && !matches!(
+                Money::of(Some(hold)),
+                Money::Uncaptured(HoldState::Refused | HoldState::Authorizing)
+            )
     });
     if operation.state().known().is_some_and(|state| state.is_terminal()) {
         return Some(Breach::ReceiptMissing);

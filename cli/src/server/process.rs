@@ -132,7 +132,7 @@ impl Process {
                 let host = Host { relayed_signer: Some(peers.signer.clone()), ..host };
                 quittance_admission::serve(host, location, settings, peers)
             }
-            Service::Payments => quittance_payments::serve(host, location),
+            Service::Payments => quittance_payments::serve(host, location, self.settings.stripe.clone()),
             Service::Verification => {
                 let settings = self.settings.verification.clone();
                 quittance_verification::serve(host, location, settings)

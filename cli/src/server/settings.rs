@@ -1,6 +1,7 @@
 //! What a server process is told: its options, over its environment, over its settings file, over the defaults.
 
 use std::{
+    collections::BTreeMap,
     net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::{Path, PathBuf},
     str::FromStr,
@@ -9,6 +10,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use quittance_formats::Tenant;
 use quittance_runtime::{db::Location, tls::TlsFiles};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -76,6 +78,7 @@ pub struct Settings {
     pub admission_token_file: Option<PathBuf>,
     peers: Peers,
     pub admission: quittance_admission::Settings,
+    pub stripe: BTreeMap<Tenant, quittance_payments::StripeSettings>,
     pub verification: quittance_verification::Settings,
     pub telemetry: quittance_runtime::telemetry::Settings,
 }
@@ -99,6 +102,7 @@ impl Installation {
         for path in paths.into_iter().flatten() {
             *path = folder.join(&path);
         }
+        settings.stripe.values_mut().for_each(|stripe| stripe.place_under(folder));
         settings.tls = settings.tls.map(|files| files.under(folder));
         Ok(settings)
     }

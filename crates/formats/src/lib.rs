@@ -7,6 +7,7 @@ pub mod json;
 pub mod keys;
 pub mod receipt;
 
+mod card;
 mod fee;
 mod hex;
 mod id;
@@ -17,6 +18,7 @@ mod state;
 mod text;
 mod time;
 
+pub use card::CardRefusal;
 pub use fee::{BasisPoints, BasisPointsError, FeeRate, Split};
 pub use hex::{Digest, Hex, HexError};
 pub use id::{BountyId, Id, IdError, IdKind, OperationId, RevisionId, RunId, SubmissionId};

@@ -134,6 +134,11 @@ impl AccountId {
         Self(smol_str::format_smolstr!("{CLEARING_PREFIX}{currency}"))
     }
 
+    /// The same, for money that comes from cards and goes back to them.
+    pub fn card_clearing(currency: &Currency) -> Self {
+        Self(smol_str::format_smolstr!("{CLEARING_PREFIX}stripe:{currency}"))
+    }
+
     pub fn is_clearing(&self) -> bool {
         self.0.starts_with(CLEARING_PREFIX)
     }

@@ -8,6 +8,9 @@
 {{- else if $.Values.secrets.databaseCa }}
 {{- $_ := set $secrets "database-ca" $.Values.secrets.databaseCa }}
 {{- end }}
+{{- if and (eq $service "payments") $.Values.secrets.stripe }}
+{{- $_ := set $secrets "stripe" $.Values.secrets.stripe }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -62,6 +62,7 @@ async fn take_over(admission: &Arc<Admission>, key: &OperationKey) -> Result<(),
         let _driving = admission.waiting.drive(operation.id)?;
         let ticket = match operation.seller_to_call() {
             Some(seller) => admission.gate.queue(seller).await?,
+            None if operation.awaits_card => admission.gate.stand_aside(),
             None => admission.gate.reenter(operation.seller()),
         };
         Driver::new(&admission, operation, ticket).run(Event::Resumed).await

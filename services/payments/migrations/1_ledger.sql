@@ -6,7 +6,9 @@ CREATE TABLE accounts (
     held BIGINT NOT NULL CHECK (held BETWEEN 0 AND 9007199254740991),
     body BYTES NOT NULL,
     PRIMARY KEY (tenant, account_id),
-    CONSTRAINT no_overdraft CHECK (available >= 0 OR account_id = 'clearing:' || currency)
+    CONSTRAINT no_overdraft CHECK (
+        available >= 0 OR account_id = 'clearing:' || currency OR account_id = 'clearing:stripe:' || currency
+    )
 ) CLUSTERED;
 
 CREATE INDEX accounts_by_currency ON accounts (tenant, currency, account_id);
@@ -21,6 +23,7 @@ CREATE TABLE holds (
     hold_id NAME NOT NULL,
     state BIGINT NOT NULL,
     due_at BIGINT,
+    card_due_at BIGINT,
     body BYTES NOT NULL,
     PRIMARY KEY (tenant, hold_id),
     CONSTRAINT only_open_holds_expire CHECK (due_at IS NULL OR state = 1)
@@ -28,6 +31,7 @@ CREATE TABLE holds (
 
 CREATE INDEX holds_by_state ON holds (tenant, state, hold_id);
 CREATE INDEX holds_by_due_at ON holds (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX holds_by_card_due_at ON holds (tenant, card_due_at, state) WHERE card_due_at IS NOT NULL;
 
 -- Ids are time-ordered and there is no index by account, so a commit writes only the last few pages,
 -- however many accounts it touches. A statement is read by following `previous` or `previous_of_kind`.

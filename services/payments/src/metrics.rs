@@ -30,6 +30,15 @@ static MONEY: LazyLock<Series<Movement<BoundCounter<u64>>, 1>> = LazyLock::new(|
     Series::new(["currency"], MAX_CURRENCIES, move |labels| counters.each_ref().map(|each| each.bind(labels)))
 });
 
+static STRIPE_REQUESTS: LazyLock<Series<BoundCounter<u64>, 2>> = LazyLock::new(|| {
+    let requests = counter("quittance.stripe.requests", "Requests to Stripe, by what came of them");
+    Series::new(["request", "outcome"], 64, move |labels| requests.bind(labels))
+});
+
+pub fn count_stripe_request(request: &str, outcome: &str) {
+    STRIPE_REQUESTS.of([request, outcome]).add(1);
+}
+
 /// Counts what a batch moved, once it is durable. A repeated command writes no entry, so it counts nothing.
 pub fn count_money(transaction: &mut Transaction, ledger: &Ledger) {
     if !are_read() {

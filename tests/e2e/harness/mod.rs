@@ -4,6 +4,8 @@ mod client;
 mod command;
 mod deployment;
 mod ending;
+#[path = "../../stripe/fake.rs"]
+pub mod fake_stripe;
 mod market;
 mod node;
 mod order;
@@ -14,6 +16,7 @@ mod proxy;
 mod reply;
 mod seller;
 mod sql;
+mod stripe;
 
 use std::{
     path::{Path, PathBuf},
@@ -34,6 +37,7 @@ pub use proxy::{Link, Proxy};
 pub use reply::Reply;
 pub use seller::{Call, Seller};
 pub use sql::Sql;
+pub use stripe::{Handling, Office, STRIPE_KEY, StripeServer};
 
 /// How long a test waits for something that should happen. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

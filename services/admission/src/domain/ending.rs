@@ -1,7 +1,7 @@
 //! The ways that an operation can end. Each reason is our own words, since a seller's could carry unpaid output.
 
 use quittance_formats::{
-    Amount, Digest, RunId, Split, State,
+    Amount, CardRefusal, Digest, RunId, Split, State,
     constraint::{DIGEST_MISMATCH_URN, Unenforceable},
     json::Canonical,
     receipt::Decision,
@@ -65,6 +65,8 @@ pub enum Refusal {
     UnknownPayee,
     #[error("the hold had too little time left to cover the call")]
     HoldLapsed,
+    #[error(transparent)]
+    Card(CardRefusal),
 }
 
 /// Why a dispatched call has no output.
@@ -180,6 +182,7 @@ impl Refusal {
             Self::InsufficientFunds => "funds",
             Self::CurrencyMismatch | Self::UnknownPayer | Self::UnknownPayee => "account",
             Self::HoldLapsed => "hold_expiry",
+            Self::Card(_) => "card",
         }
     }
 }

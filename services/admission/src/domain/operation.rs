@@ -38,6 +38,10 @@ pub struct Operation {
     pub is_run_revoked: bool,
     /// Present if its seller may deliver later.
     pub deferral: Option<Box<Deferral>>,
+    /// Whether its present step waits for a card network.
+    pub awaits_card: bool,
+    /// The least that its hold can be charged, other than nothing.
+    pub least_capture: Amount,
 }
 
 /// What an operation is for, with the facts that were frozen at its admission.
@@ -127,6 +131,8 @@ impl Operation {
             trial: None,
             is_run_revoked: false,
             deferral: None,
+            awaits_card: false,
+            least_capture: Amount::ZERO,
         }
     }
 
@@ -255,7 +261,7 @@ impl Operation {
     /// The seller, if whoever takes the operation over now may go on to call it.
     pub fn seller_to_call(&self) -> Option<&Arc<Seller>> {
         self.seller().filter(|seller| match self.phase {
-            Phase::Holding => true,
+            Phase::Holding => !self.awaits_card,
             Phase::Calling { .. } => seller.idempotent,
             _ => false,
         })

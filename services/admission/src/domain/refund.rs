@@ -33,6 +33,8 @@ pub enum RefundRefusal {
     UnknownFunder,
     #[error("the call has had as many refunds as one can")]
     TooMany,
+    #[error("Stripe would not refund the card, as when the charge is disputed or was refunded there")]
+    RefusedByStripe,
     #[error("the platform's fee account cannot return its part; deposit to `fees:CURRENCY`, and ask again")]
     FeeUncovered,
     #[error("the ledger refused it, and an operator gave up on it")]

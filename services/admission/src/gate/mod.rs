@@ -160,6 +160,11 @@ impl Gate {
         Ticket { lane, busy: Some(busy), _running: running, arguments: None }
     }
 
+    /// Lets in an operation that asks after its card. However many do, they take no room from other calls.
+    pub fn stand_aside(&self) -> Ticket {
+        Ticket { busy: None, ..self.reenter(None) }
+    }
+
     /// Counts a call that failed at a step as busy until its next try, so an outage builds a bounded backlog.
     pub fn count_backlog(&self, delay: Duration) {
         let busy = Counted::new(&self.busy);

@@ -19,7 +19,7 @@ use quittance_runtime::{
 use tonic::{Code, Status};
 
 use super::{PeerError, Service};
-use crate::domain::{self, Event, Operation, Prize, RefundRefusal, Refusal, Standing};
+use crate::domain::{self, Deferral, Event, Operation, Prize, RefundRefusal, Refusal, Standing};
 
 const PAYMENTS: Service = Service("payments");
 
@@ -64,6 +64,7 @@ impl Payments {
         };
         match self.holds.submit(item).await.map_err(|status| PAYMENTS.unanswered(status))?.result {
             Some(hold_result::Result::Standing(standing)) => read(standing).ok_or(PAYMENTS.unreadable()),
+            Some(hold_result::Result::Pending(pending)) => Err(deferred(pending)),
             Some(hold_result::Result::Error(error)) => Err(PAYMENTS.refused(error)),
             None => Err(PAYMENTS.unreadable()),
         }
@@ -118,6 +119,7 @@ impl Payments {
             Some(settle_result::Result::Settled(standing) | settle_result::Result::Conflict(standing)) => {
                 read(standing).ok_or(PAYMENTS.unreadable())
             }
+            Some(settle_result::Result::Pending(pending)) => Err(deferred(pending)),
             Some(settle_result::Result::Error(error)) => Err(PAYMENTS.refused(error)),
             None => Err(PAYMENTS.unreadable()),
         }
@@ -145,6 +147,7 @@ impl Payments {
                 parts.map(|(amount, fee)| Ok(Split { amount, fee }))
             }
             Some(refund_result::Result::Refusal(refusal)) => read_refusal(refusal).map(Err),
+            Some(refund_result::Result::Pending(pending)) => return Err(deferred(pending)),
             Some(refund_result::Result::Error(error)) => return Err(PAYMENTS.refused(error)),
             None => None,
         };
@@ -171,19 +174,27 @@ impl Payments {
     }
 }
 
+fn deferred(pb::Pending { retry_after, trouble }: pb::Pending) -> PeerError {
+    let Some(Ok(retry_after)) = retry_after.map(Duration::try_from) else { return PAYMENTS.unreadable() };
+    PeerError::Deferred(Deferral { retry_after, trouble: Some(trouble).filter(|cause| !cause.is_empty()) })
+}
+
 fn read(standing: pb::Standing) -> Option<Standing> {
     Some(match standing.state() {
-        HoldState::Unspecified => return None,
-        HoldState::Open => Standing::Open { remaining: standing.remaining?.try_into().ok()? },
+        HoldState::Unspecified | HoldState::Authorizing => return None,
+        HoldState::Open => Standing::Open {
+            remaining: standing.remaining?.try_into().ok()?,
+            least_capture: standing.least_capture.try_into().ok()?,
+        },
         HoldState::Captured => Standing::Captured(standing.captured.try_into().ok()?),
         HoldState::Released => Standing::Released,
         HoldState::Expired => Standing::Expired,
         HoldState::Refused => Standing::Refused(match standing.refusal() {
-            HoldRefusal::Unspecified => return None,
             HoldRefusal::InsufficientFunds => Refusal::InsufficientFunds,
             HoldRefusal::UnknownPayer => Refusal::UnknownPayer,
             HoldRefusal::UnknownPayee => Refusal::UnknownPayee,
             HoldRefusal::CurrencyMismatch => Refusal::CurrencyMismatch,
+            other => Refusal::Card(other.of_card()?),
         }),
     })
 }
@@ -195,6 +206,7 @@ fn read_refusal(number: i32) -> Option<RefundRefusal> {
         pb::RefundRefusal::InsufficientFunds => RefundRefusal::InsufficientFunds,
         pb::RefundRefusal::UnknownFunder => RefundRefusal::UnknownFunder,
         pb::RefundRefusal::TooMany => RefundRefusal::TooMany,
+        pb::RefundRefusal::RefusedByStripe => RefundRefusal::RefusedByStripe,
         pb::RefundRefusal::FeeUncovered => RefundRefusal::FeeUncovered,
     })
 }

@@ -57,6 +57,12 @@ impl From<Error> for Problem {
             Error::CaptureTooLarge { held } => {
                 problem(Code::InvalidArgument, "CAPTURE_TOO_LARGE").with("held", held)
             }
+            Error::CaptureTooSmall { least } => {
+                problem(Code::InvalidArgument, "CAPTURE_TOO_SMALL").with("least", least)
+            }
+            Error::NoCardCurrency(currency) => {
+                problem(Code::FailedPrecondition, "CURRENCY_NOT_FOR_CARDS").with("currency", currency)
+            }
             Error::HeldTooLittle(id) => problem(Code::Internal, "BAD_RECORD").with("account_id", id),
         }
     }
@@ -92,6 +98,7 @@ impl From<Account> for pb::Account {
             available: account.balances.available,
             held: account.balances.held,
             create_time: Some(timestamp(account.created_at)),
+            card: account.card.as_deref().map(Into::into),
         }
     }
 }
@@ -149,7 +156,8 @@ entry_kinds!(
     Fee,
     PayoutHold,
     Payout,
-    PayoutRelease
+    PayoutRelease,
+    Card
 );
 
 impl From<Hold> for pb::Hold {
@@ -161,13 +169,15 @@ impl From<Hold> for pb::Hold {
             fee_returned: split.fee.units(),
             create_time: Some(timestamp(refund.at)),
         };
+        let is_final = |(refund, _): &(&Refund, _)| hold.refund_under_way() != Some(refund.order.id);
         let tombstone = Self {
             hold_id: hold.id.to_string(),
             standing: Some(hold.standing(now()).into()),
             create_time: Some(timestamp(hold.created_at)),
             expire_time: hold.expires_at.map(timestamp),
             end_time: hold.ended_at.map(timestamp),
-            refunds: hold.applied_refunds().map(refund).collect(),
+            refunds: hold.applied_refunds().filter(is_final).map(refund).collect(),
+            card_payment: hold.card.as_deref().map(Into::into),
             fee: hold.charge().fee.units(),
             ..Self::default()
         };
@@ -184,13 +194,15 @@ impl From<Hold> for pb::Hold {
 }
 
 impl From<Standing> for pb::Standing {
-    fn from(Standing { state, remaining }: Standing) -> Self {
+    fn from(Standing { state, remaining, least_capture }: Standing) -> Self {
         let bare = Self { state: pb::HoldState::from(state).into(), ..Self::default() };
         match state {
-            HoldState::Open => Self { remaining: Some(duration(remaining)), ..bare },
+            HoldState::Open => {
+                Self { remaining: Some(duration(remaining)), least_capture: least_capture.units(), ..bare }
+            }
             HoldState::Captured(amount) => Self { captured: amount.units(), ..bare },
             HoldState::Refused(refusal) => Self { refusal: pb::HoldRefusal::from(refusal).into(), ..bare },
-            HoldState::Released | HoldState::Expired => bare,
+            HoldState::Authorizing | HoldState::Released | HoldState::Expired => bare,
         }
     }
 }
@@ -198,6 +210,7 @@ impl From<Standing> for pb::Standing {
 impl From<HoldState> for pb::HoldState {
     fn from(state: HoldState) -> Self {
         match state {
+            HoldState::Authorizing => Self::Authorizing,
             HoldState::Open => Self::Open,
             HoldState::Captured(_) => Self::Captured,
             HoldState::Released => Self::Released,
@@ -214,6 +227,7 @@ impl From<Refusal> for pb::HoldRefusal {
             Refusal::UnknownPayer => Self::UnknownPayer,
             Refusal::UnknownPayee => Self::UnknownPayee,
             Refusal::CurrencyMismatch => Self::CurrencyMismatch,
+            Refusal::Card(refusal) => refusal.into(),
         }
     }
 }
@@ -225,6 +239,7 @@ impl From<RefundRefusal> for pb::RefundRefusal {
             RefundRefusal::InsufficientFunds => Self::InsufficientFunds,
             RefundRefusal::UnknownFunder => Self::UnknownFunder,
             RefundRefusal::TooMany => Self::TooMany,
+            RefundRefusal::Undone { .. } => Self::RefusedByStripe,
             RefundRefusal::FeeUncovered => Self::FeeUncovered,
         }
     }

@@ -2,12 +2,16 @@
 
 mod accounts;
 mod books;
+mod cards;
 mod convert;
 mod holds;
 mod transfers;
 
+use std::collections::BTreeSet;
+
 use books::Books;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use quittance_formats::Tenant;
 use quittance_proto::payments::v1::{self as pb, payments_service_server::PaymentsService};
 use quittance_runtime::{
     access::{Caller, Role, USER_HEADER},
@@ -27,6 +31,8 @@ type Reply<T> = Result<Response<T>, Status>;
 pub struct Api {
     pub database: Database,
     pub writer: Writer<LedgerStore>,
+    /// Those that have a key for Stripe.
+    pub card_tenants: BTreeSet<Tenant>,
 }
 
 #[tonic::async_trait]
@@ -53,6 +59,12 @@ impl PaymentsService for Api {
     ) -> Reply<pb::ListAccountsResponse> {
         let tenant = Caller::of(&request, READERS)?.tenant()?;
         Ok(self.page_of_accounts(tenant, request.get_ref()).await?.into())
+    }
+
+    async fn set_card(&self, request: Request<pb::SetCardRequest>) -> Reply<pb::SetCardResponse> {
+        let tenant = Caller::of(&request, &[Role::Backend])?.tenant()?;
+        let account = self.change_card(tenant, request.get_ref()).await?;
+        Ok(pb::SetCardResponse { account: Some(account.into()) }.into())
     }
 
     async fn deposit(&self, request: Request<pb::DepositRequest>) -> Reply<pb::DepositResponse> {

@@ -6,7 +6,7 @@ use quittance_formats::{AccountId, Amount, Currency, Tenant, Timestamp};
 use quittance_runtime::working_set::Keyed;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Entry, EntryId, EntryKind, Error};
+use super::{Cause, Entry, EntryId, EntryKind, Error, card::Card};
 
 pub type AccountKey = (Tenant, AccountId);
 
@@ -42,6 +42,8 @@ pub struct Account {
     pub currency: Currency,
     pub created_at: Timestamp,
     pub balances: Balances,
+    /// Pays for its reversible holds, in place of its balance.
+    pub card: Option<Box<Card>>,
     /// How many entries the account has.
     pub sequence: i64,
     /// The date of its latest entry.
@@ -60,6 +62,7 @@ impl Account {
             currency,
             created_at: now,
             balances: Balances::default(),
+            card: None,
             sequence: 0,
             changed_at: Timestamp::default(),
             cutoff: Timestamp::default(),

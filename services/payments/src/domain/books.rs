@@ -93,7 +93,7 @@ impl Summary {
 
         let change = entry.change.total();
         let column = match entry.cause.kind {
-            Deposit => &mut self.deposits,
+            Deposit | Card => &mut self.deposits,
             Withdrawal | PayoutHold | Payout | PayoutRelease => &mut self.withdrawals,
             Hold | Capture | Release | Expiry | Prepayment if change > 0 => &mut self.earned,
             Hold | Capture | Release | Expiry | Prepayment => &mut self.spent,

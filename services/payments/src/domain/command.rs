@@ -8,6 +8,7 @@ use quittance_runtime::working_set::WorkingSet;
 use super::{
     Account, AccountKey, Ending, Error, Hold, HoldKey, PayoutReport, RefundOrder, RefundRefusal, Standing,
     Terms, Transfer, TransferKey, TransferOrder,
+    card::{Card, Deferral, Job, Report},
 };
 
 /// Each is safe to repeat.
@@ -54,6 +55,18 @@ pub enum Command {
     },
     /// Ends the hold if its time is up.
     Expire(HoldKey),
+    /// Gives an account in `currency` a card, or takes its card away.
+    SetCard {
+        key: AccountKey,
+        currency: Currency,
+        card: Option<Card>,
+    },
+    /// A worker hands in what Stripe said, if anything, and asks for the next request.
+    WorkCard {
+        key: HoldKey,
+        report: Option<Box<Report>>,
+        lease: Duration,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +83,10 @@ pub enum Outcome {
     Conflict(Standing),
     /// What a refund gave back, now or before, or why it never will.
     Refund(Result<Split, RefundRefusal>),
+    /// It waits for Stripe, and is to be repeated.
+    Pending(Deferral),
+    /// The request that the worker may now send, if one was due.
+    Job(Option<Box<Job>>),
     /// The command was not carried out.
     Error(Error),
 }
@@ -81,8 +98,10 @@ impl Command {
             | Self::Settle { key, .. }
             | Self::Award { key, .. }
             | Self::Refund { key, .. }
+            | Self::WorkCard { key, .. }
             | Self::Expire(key) => Some(key),
             Self::CreateAccount { .. }
+            | Self::SetCard { .. }
             | Self::Transfer(_)
             | Self::EndPayout { .. }
             | Self::CutOff { .. }
@@ -134,14 +153,19 @@ impl Command {
             (Self::CutOffAccount { key, .. }, _) => Some([key.clone(), key.clone()]),
             (Self::CutOff { .. }, _) => None,
             (Self::Hold { key, terms, .. }, _) => Some(parties(&key.0, terms)),
+            (Self::SetCard { key, currency, .. }, _) => {
+                Some([key.clone(), (key.0.clone(), AccountId::card_clearing(currency))])
+            }
             // If the hold is placed earlier in the batch, that command names its accounts.
-            (Self::Settle { .. } | Self::Expire(_), _) => None,
+            (Self::Settle { .. } | Self::Expire(_) | Self::WorkCard { .. }, _) => None,
         };
         let terms = match self {
             Self::Hold { terms, .. } if stored.is_none() => Some(terms),
             _ => stored.and_then(|hold| hold.terms.as_ref()),
         };
         let fees = terms.and_then(Terms::fee_account).zip(self.hold_key());
-        pair.into_iter().flatten().chain(fees.map(|(id, (tenant, _))| (tenant.clone(), id)))
+        let moves_card = matches!(self, Self::WorkCard { .. } | Self::Refund { .. });
+        let card = stored.filter(|_| moves_card).map(Hold::card_account_keys).unwrap_or_default();
+        pair.into_iter().flatten().chain(card).chain(fees.map(|(id, (tenant, _))| (tenant.clone(), id)))
     }
 }

@@ -51,6 +51,7 @@ pub enum EntryKind {
     PayoutHold,
     Payout,
     PayoutRelease,
+    Card,
 }
 
 /// One account's side of a posting. It never changes once written.
@@ -103,7 +104,7 @@ impl Posting {
     }
 
     pub fn cause_of(&self, leg: &Leg) -> Cause {
-        Cause { kind: if leg.is_fee { EntryKind::Fee } else { self.cause.kind }, ..self.cause.clone() }
+        Cause { kind: leg.kind.unwrap_or(self.cause.kind), ..self.cause.clone() }
     }
 }
 
@@ -111,12 +112,13 @@ impl Posting {
 pub struct Leg {
     pub account: AccountId,
     pub change: Balances,
-    is_fee: bool,
+    /// Its posting's, unless given.
+    kind: Option<EntryKind>,
 }
 
 impl Leg {
     pub(super) fn new(account: &AccountId, available: i64, held: i64) -> Self {
-        Self { account: account.clone(), change: Balances { available, held }, is_fee: false }
+        Self { account: account.clone(), change: Balances { available, held }, kind: None }
     }
 
     pub(super) fn credit(account: &AccountId, amount: Amount) -> Self {
@@ -129,7 +131,23 @@ impl Leg {
 
     /// The legs that move a fee, and none for a fee of zero.
     pub(super) fn fee(from: &AccountId, to: &AccountId, fee: Amount) -> impl Iterator<Item = Self> + use<> {
-        let legs = (!fee.is_zero()).then(|| [Self::debit(from, fee), Self::credit(to, fee)]);
-        legs.into_iter().flatten().map(|leg| Self { is_fee: true, ..leg })
+        Self::pair(EntryKind::Fee, from, to, fee)
+    }
+
+    /// Two legs with a kind of their own, and none for an amount of zero.
+    pub(super) fn pair(
+        kind: EntryKind,
+        from: &AccountId,
+        to: &AccountId,
+        amount: Amount,
+    ) -> impl Iterator<Item = Self> + use<> {
+        let legs = (!amount.is_zero()).then(|| [Self::debit(from, amount), Self::credit(to, amount)]);
+        legs.into_iter().flatten().map(move |leg| Self { kind: Some(kind), ..leg })
+    }
+
+    /// The legs that take `legs` back, last first.
+    pub(super) fn undo(legs: Vec<Self>) -> Vec<Self> {
+        let opposite = |Balances { available, held }| Balances { available: -available, held: -held };
+        legs.into_iter().rev().map(|leg| Self { change: opposite(leg.change), ..leg }).collect()
     }
 }

@@ -44,6 +44,10 @@ pub enum Error {
     Unpayable(AccountId),
     #[error("the capture is more than the {held} held")]
     CaptureTooLarge { held: Amount },
+    #[error("the capture is less than the {least} that a card can be charged")]
+    CaptureTooSmall { least: Amount },
+    #[error("a card cannot pay in {0}, only in {all}", all = super::card::currencies().join(", "))]
+    NoCardCurrency(Currency),
     #[error("the account `{0}` holds less than its open holds; run `quittance audit`")]
     HeldTooLittle(AccountId),
 }

@@ -9,6 +9,8 @@ pub enum Fault {
     Unbalanced(i64),
     #[error("the hold's entries are not those that its terms and state call for")]
     HoldDiffersFromEntries,
+    #[error("the hold's state is not what Stripe last reported of its PaymentIntent")]
+    HoldDiffersFromStripe,
     #[error("the hold's refunds add up to more than it captured")]
     RefundsExceedCapture,
     #[error("the ledger has entries for this hold, but not the hold")]
@@ -37,6 +39,9 @@ pub fn check_source(hold: Option<&Hold>, entries: &[Entry]) -> Result<(), Fault>
     }
     match hold {
         Some(hold) if hold.refundable().is_none() => Err(Fault::RefundsExceedCapture),
+        Some(Hold { card: Some(payment), state, .. }) if !payment.bears_out(*state) => {
+            Err(Fault::HoldDiffersFromStripe)
+        }
         Some(hold) if !has_its_entries(hold, entries) => Err(Fault::HoldDiffersFromEntries),
         None if entries.iter().any(|entry| entry.cause.requested.is_none()) => Err(Fault::EntriesWithoutHold),
         _ => Ok(()),
@@ -46,7 +51,7 @@ pub fn check_source(hold: Option<&Hold>, entries: &[Entry]) -> Result<(), Fault>
 fn has_its_entries(hold: &Hold, entries: &[Entry]) -> bool {
     let postings =
         Vec::from_iter(hold.opening().into_iter().chain(hold.ending()).chain(hold.refund_postings()));
-    hold.state.is_open() == hold.ended_at.is_none() && are_written(&postings, entries)
+    hold.state.has_ended() == hold.ended_at.is_some() && are_written(&postings, entries)
 }
 
 /// Checks the same `entries` against their transfer, if they are a transfer's.

@@ -2,11 +2,13 @@
 
 use std::{iter::once, time::Duration};
 
-use quittance_formats::{AccountId, Amount, Currency, FeeRate, OperationId, Rail, Split, Tenant, Timestamp};
+use quittance_formats::{
+    AccountId, Amount, CardRefusal, Currency, FeeRate, OperationId, Rail, Split, Tenant, Timestamp,
+};
 use quittance_runtime::working_set::Keyed;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, EntryKind, Leg, Posting, Refund, Step};
+use super::{Cause, EntryKind, Leg, Posting, Refund, Step, card::Payment};
 
 pub type HoldKey = (Tenant, OperationId);
 
@@ -48,9 +50,11 @@ impl Terms {
     }
 }
 
-/// Every state but `Open` is final.
+/// Every state but `Authorizing` and `Open` is final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HoldState {
+    /// Its card has yet to hold the money.
+    Authorizing,
     Open,
     Captured(Amount),
     Released,
@@ -62,6 +66,10 @@ impl HoldState {
     pub fn is_open(self) -> bool {
         self == Self::Open
     }
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Authorizing | Self::Open)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +78,7 @@ pub enum Refusal {
     UnknownPayer,
     UnknownPayee,
     CurrencyMismatch,
+    Card(CardRefusal),
 }
 
 /// The endings that can be asked for.
@@ -94,6 +103,8 @@ pub struct Standing {
     pub state: HoldState,
     /// Zero unless the hold is open.
     pub remaining: Duration,
+    /// The least capture other than zero that the rail can make.
+    pub least_capture: Amount,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,6 +119,8 @@ pub struct Hold {
     pub expires_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     pub refunds: Vec<Refund>,
+    /// Present if it is on the payer's card.
+    pub card: Option<Box<Payment>>,
 }
 
 impl Hold {
@@ -122,6 +135,7 @@ impl Hold {
             expires_at,
             ended_at: None,
             refunds: Vec::new(),
+            card: None,
         }
     }
 
@@ -141,16 +155,19 @@ impl Hold {
             expires_at: None,
             ended_at: Some(now),
             refunds: Vec::new(),
+            card: None,
         }
     }
 
-    /// When the hold expires, as long as it is open.
+    /// When the hold expires, as long as it is open. One on a card ends only by what Stripe reports.
     pub fn due_at(&self) -> Option<Timestamp> {
-        self.expires_at.filter(|_| self.state.is_open())
+        self.expires_at.filter(|_| self.state.is_open() && self.card.is_none())
     }
 
     pub fn standing(&self, now: Timestamp) -> Standing {
-        Standing { state: self.state, remaining: self.due_at().map_or(Duration::ZERO, |due| due.since(now)) }
+        let expiry = self.expires_at.filter(|_| self.state.is_open());
+        let remaining = expiry.map_or(Duration::ZERO, |expiry| expiry.since(now));
+        Standing { state: self.state, remaining, least_capture: self.least_capture() }
     }
 
     /// What the payer was charged, with the fee on it.
@@ -166,6 +183,7 @@ impl Hold {
         let terms @ Terms { payer, amount, rail, .. } = self.terms.as_ref()?;
         let (kind, legs) = match (self.state, rail) {
             (HoldState::Refused(_), _) => return None,
+            _ if self.lacks_authorization() => return None,
             (_, Rail::ReversibleHold) => {
                 (EntryKind::Hold, vec![Leg::new(payer, -amount.units(), amount.units())])
             }
@@ -174,14 +192,15 @@ impl Hold {
                 once(Leg::debit(payer, *amount)).chain(terms.earnings(*amount)).collect(),
             ),
         };
-        Some(self.posting(Step::Opening, kind, self.created_at, legs))
+        Some(self.posting(Step::Opening, kind, self.created_at, self.drawn_from_card(*amount, legs)))
     }
 
     /// What ending the hold does to the balances.
     pub fn ending(&self) -> Option<Posting> {
         let terms = self.terms.as_ref().filter(|terms| terms.rail == Rail::ReversibleHold)?;
         let (kind, paid) = match self.state {
-            HoldState::Open | HoldState::Refused(_) => return None,
+            HoldState::Authorizing | HoldState::Open | HoldState::Refused(_) => return None,
+            _ if self.lacks_authorization() => return None,
             HoldState::Captured(paid) => (EntryKind::Capture, paid),
             HoldState::Released => (EntryKind::Release, Amount::ZERO),
             HoldState::Expired => (EntryKind::Expiry, Amount::ZERO),
@@ -189,6 +208,7 @@ impl Hold {
         let held = terms.amount.units();
         let freed = Leg::new(&terms.payer, held - paid.units(), -held);
         let legs = once(freed).chain(terms.earnings(paid)).collect();
+        let legs = self.returned_to_card(terms.amount.saturating_sub(paid), legs);
         Some(self.posting(Step::Ending, kind, self.ended_at?, legs))
     }
 

@@ -1,5 +1,7 @@
 //! The rules: what each command does to the rows in hand.
 
+mod cards;
+
 use std::time::Duration;
 
 use quittance_formats::{AccountId, Amount, Currency, Rail, Split, Tenant, Timestamp};
@@ -31,6 +33,9 @@ impl Ledger {
         // Whoever comes late finds the hold expired, whether or not the sweep got there first.
         if let Some(key) = command.hold_key() {
             self.expire_if_due(key, now)?;
+        }
+        if let Some(deferral) = self.defer_to_card(command, now)? {
+            return Ok(Outcome::Pending(deferral));
         }
         match command {
             Command::CreateAccount { key, currency } => {
@@ -67,6 +72,12 @@ impl Ledger {
                 Ok(Outcome::Refund(result.map(|amount| hold.split_refund(order.id, amount))))
             }
             Command::Expire(key) => Ok(Outcome::Standing(self.hold(key)?.standing(now))),
+            Command::SetCard { key, currency, card } => {
+                self.set_card(key, currency, card.as_ref(), now).map(Outcome::Account)
+            }
+            Command::WorkCard { key, report, lease } => {
+                self.work_card(key, report.as_deref(), *lease, now).map(Outcome::Job)
+            }
         }
     }
 

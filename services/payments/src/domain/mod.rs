@@ -5,6 +5,7 @@
 
 mod account;
 mod books;
+pub mod card;
 mod command;
 mod entry;
 mod error;

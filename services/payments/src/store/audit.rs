@@ -70,16 +70,19 @@ impl Reader {
 
     pub async fn holds(&self, sources: Sources, limit: u16) -> Result<Vec<Stored<Hold>>, DbError> {
         let hold_of = |source: SourceId| -> Option<OperationId> { Some(source.derive()) };
-        let query = Query::new("SELECT state, due_at, body FROM holds WHERE tenant = ?").bind(&self.tenant);
+        let query = Query::new("SELECT state, due_at, card_due_at, body FROM holds WHERE tenant = ?")
+            .bind(&self.tenant);
         let query = match sources {
             Sources::All => query,
             Sources::Before(source) => query.and("hold_id < ?", hold_of(source)),
             Sources::Only(source) => query.and("hold_id = ?", hold_of(source)),
         };
-        let stored = |(state, due_at, Body(record)): (i64, Option<Timestamp>, Body<Hold>)| Stored {
-            is_intact: (state, due_at) == (state_column(record.state.into()), record.due_at()),
-            record,
-        };
+        let stored =
+            |(state, due_at, card_due_at, Body(record)): (i64, Option<Timestamp>, _, Body<Hold>)| Stored {
+                is_intact: (state, due_at, card_due_at)
+                    == (state_column(record.state.into()), record.due_at(), record.card_due_at()),
+                record,
+            };
         let query = query.then("ORDER BY hold_id DESC LIMIT ?").bind(i64::from(limit));
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }

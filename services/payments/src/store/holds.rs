@@ -14,11 +14,11 @@ impl Record for Hold {
         name: "holds",
         key: &["tenant", "hold_id"],
         fixed: &[],
-        mutable: &["state", "due_at", "body"],
+        mutable: &["state", "due_at", "card_due_at", "body"],
     };
 
     fn columns(&self) -> impl Columns {
-        (state_column(self.state.into()), self.due_at())
+        (state_column(self.state.into()), self.due_at(), self.card_due_at())
     }
 }
 

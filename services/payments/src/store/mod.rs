@@ -2,12 +2,14 @@
 
 mod accounts;
 pub mod audit;
+mod cards;
 mod entries;
 mod holds;
 mod statement;
 mod transfers;
 
 pub use accounts::list_accounts;
+pub use cards::{due_cards, set_card_aside};
 pub use entries::Link;
 pub use holds::{due_holds, list_holds};
 use quittance_runtime::{

@@ -26,7 +26,8 @@ fn check(table: &[(i64, Command, &str, [i64; 3])]) {
 }
 
 fn describe(outcome: Outcome) -> String {
-    let standing = |Standing { state, remaining }| match state {
+    let standing = |Standing { state, remaining, .. }| match state {
+        HoldState::Authorizing => "authorizing".into(),
         HoldState::Open => format!("open for {remaining:?}"),
         HoldState::Captured(amount) => format!("captured {amount}"),
         HoldState::Released => "released".into(),
@@ -43,6 +44,7 @@ fn describe(outcome: Outcome) -> String {
         Outcome::Standing(it) => standing(it),
         Outcome::Conflict(it) => format!("conflict: {}", standing(it)),
         Outcome::Refund(result) => format!("{result:?}"),
+        Outcome::Pending(_) | Outcome::Job(_) => format!("{outcome:?}"),
         Outcome::Error(error) => format!("{error:?}").replace('"', ""),
     }
 }

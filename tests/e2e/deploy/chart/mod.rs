@@ -68,7 +68,7 @@ fn selects(selector: &Value, template: &Value) -> bool {
 #[tokio::test]
 #[ignore = "needs helm and kubectl"]
 async fn only_the_signer_has_the_key_and_only_admission_reaches_it() {
-    let chart = Manifest::parse(&render("").await).await;
+    let chart = Manifest::parse(&render("--set secrets.stripe=stripe-keys").await).await;
     let those = |test: &dyn Fn(&Value) -> bool| -> Vec<_> {
         chart.templates().filter(|(_, template)| test(template)).map(|(name, _)| name).collect()
     };
@@ -76,6 +76,7 @@ async fn only_the_signer_has_the_key_and_only_admission_reaches_it() {
         those(&|template| template.to_string().contains("quittance-signing-keys")),
         ["quittance-signer"]
     );
+    assert_eq!(those(&|template| template.to_string().contains("stripe-keys")), ["quittance-payments"]);
     assert!(chart.0.iter().all(|object| object["kind"] != "Secret"), "an upgrade could replace a Secret");
 
     let policy = &chart.get("NetworkPolicy", "quittance-signer")["spec"];

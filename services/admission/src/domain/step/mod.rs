@@ -4,6 +4,7 @@
 //! only on facts that are already durable: a stored output with its run, or a stored conclusion.
 //! A stale driver then repeats a request that was already decided, and nothing else.
 
+mod card;
 mod contest;
 mod deferral;
 mod trial;
@@ -14,8 +15,8 @@ use std::time::Duration;
 
 use quittance_formats::{Amount, Digest, Rail, RunId, Split, State, Timestamp, json::Canonical};
 pub use vocabulary::{
-    Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing, Verdict,
-    Write,
+    Deferral, Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing,
+    Verdict, Write,
 };
 
 use super::{
@@ -71,6 +72,7 @@ pub fn step(
         (Phase::Checking(_), Event::Pending) => step.on_pending(),
         (Phase::Settling(conclusion), Event::Settled(standing)) => step.on_settlement(conclusion, standing),
         (Phase::Refunding, Event::Refunded(result)) => step.on_refund(result),
+        (Phase::Holding | Phase::Settling(_) | Phase::Refunding, Event::Deferred(it)) => step.await_card(it),
         (Phase::Reporting(conclusion, money), Event::Reported) => step.sign(conclusion, money),
         (Phase::Signing(conclusion, money), Event::Signed(receipt)) => step.end(conclusion, money, receipt),
 
@@ -107,7 +109,9 @@ impl Step<'_> {
             Phase::AwaitingDelivery => self.await_delivery(),
             // A prepayment could not be undone if the nonce were never used.
             Phase::Holding if self.is_preflight() && self.is_prepaid() => self.await_nonce(),
-            Phase::Holding if self.price().is_zero() => self.on_hold(Standing::Open { remaining: lifetime }),
+            Phase::Holding if self.price().is_zero() => {
+                self.on_hold(Standing::Open { remaining: lifetime, least_capture: Amount::ZERO })
+            }
             // A release moves no prepaid money. It tells whether the buyer paid in time, and bars a late payment.
             Phase::Holding if self.is_prepaid() && self.operation.request.has_expired(self.now) => {
                 Effect::Release
@@ -136,10 +140,14 @@ impl Step<'_> {
             Standing::Open { .. } if self.operation.request.has_expired(self.now) => {
                 self.abort(Outcome::Refused(Refusal::GrantExpired))
             }
-            Standing::Open { remaining } => match remaining.checked_sub(needed) {
+            Standing::Open { .. } if self.operation.awaits_card => self.rejoin_queue(),
+            Standing::Open { remaining, least_capture } => match remaining.checked_sub(needed) {
                 Some(_) if self.is_preflight() => self.await_nonce(),
                 Some(_) if self.operation.bounty().is_some() => self.open_contest(),
-                Some(spare) => self.dispatch(spare),
+                Some(spare) => {
+                    self.operation.least_capture = least_capture;
+                    self.dispatch(spare)
+                }
                 None => self.abort(Outcome::Refused(Refusal::HoldLapsed)),
             },
             // The buyer has paid for good, so nothing may stand between it and the call.
@@ -202,7 +210,7 @@ impl Step<'_> {
             Reply::Delivered { output: Output { content, digest, is_stream }, cost } => {
                 let form = if is_stream { Form::Stream } else { Form::Value };
                 let delivery =
-                    Delivery { form, digest, size: content.size(), cost: cost.unwrap_or(price).min(price) };
+                    Delivery { form, digest, size: content.size(), cost: self.realized_cost(cost) };
                 let settled = |outcome| Phase::Settling(self.judge(outcome, delivery, None));
                 let phase = match (has_digest || self.operation.trial.is_some(), is_stream) {
                     (false, _) => settled(Outcome::Allowed),
@@ -375,6 +383,7 @@ impl Step<'_> {
 
     fn advance(&mut self, phase: Phase) {
         self.operation.phase = phase;
+        self.operation.awaits_card = false;
         self.operation.setback = None;
     }
 

@@ -124,6 +124,8 @@ pub enum Event {
     Settled(Standing),
     /// What went back to the payer, or why nothing ever will.
     Refunded(Result<Split, RefundRefusal>),
+    /// A hold, a settlement or a refund waits for a card network.
+    Deferred(Deferral),
     Signed(Canonical),
     /// The effect may or may not have happened.
     Faltered(String),
@@ -135,10 +137,17 @@ pub enum Event {
     Disputed(DisputeRead),
 }
 
+#[derive(Clone, Debug)]
+pub struct Deferral {
+    pub retry_after: Duration,
+    /// Present once a person should look.
+    pub trouble: Option<String>,
+}
+
 /// A hold, as payments reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
-    Open { remaining: Duration },
+    Open { remaining: Duration, least_capture: Amount },
     Captured(Amount),
     Released,
     Expired,
