@@ -8,7 +8,8 @@ use std::{
 
 use ed25519_dalek::{Signer, SigningKey};
 use quittance_admission::domain::{
-    Answer, Command, Deferral, Event, Operation, Prize, RefundRefusal, Refusal, RunResult, Standing, Verdict,
+    Answer, Command, Event, Operation, Postponement, Prize, RefundRefusal, Refusal, RunResult, Standing,
+    Verdict,
 };
 use quittance_formats::{
     Digest, Hex, OperationId, Timestamp,
@@ -108,7 +109,7 @@ pub fn read_standing(outcome: ledger::Outcome, report: fn(Standing) -> Event) ->
 fn unanswered(outcome: ledger::Outcome) -> Event {
     match outcome {
         ledger::Outcome::Pending(it) => {
-            Event::Deferred(Deferral { retry_after: it.retry_after, trouble: it.trouble })
+            Event::Postponed(Postponement { retry_after: it.retry_after, trouble: it.trouble })
         }
         _ => Event::Contradicted(format!("{outcome:?}")),
     }

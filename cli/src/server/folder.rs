@@ -92,6 +92,8 @@ pub fn admission() -> Principal {
 /// A tenant's first principal.
 pub fn owner(tenant: Tenant, token: Digest) -> Principal {
     Principal {
+        seller: None,
+        payee: None,
         name: "owner".into(),
         tenant: Some(tenant),
         roles: vec![Role::Backend, Role::Operator, Role::Approver, Role::Author, Role::Participant],

@@ -136,7 +136,9 @@ impl Reply {
             Ok(part) => Ok(CallResponse { output: Some(form(text(&part))), cost, accepted: false }),
             Err(error) => Err(Status::aborted(error.to_string())),
         };
-        let closing = self.closing_cost.map(|cost| Ok(CallResponse { output: None, cost: Some(cost) }));
+        let closing = self
+            .closing_cost
+            .map(|cost| Ok(CallResponse { output: None, cost: Some(cost), accepted: false }));
         Ok(self.stream().map(message).chain(stream::iter(closing)).boxed())
     }
 }

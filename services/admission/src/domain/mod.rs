@@ -34,8 +34,8 @@ pub use refund::{Refund, RefundRefusal};
 pub use request::{Request, RequestKey, Terms};
 pub use seller::{Mcp, McpVersion, Protocol, Seller, SellerKey, Transform};
 pub use step::{
-    Deferral, Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing,
-    Verdict, Write, step,
+    Effect, Event, IllegalEvent, Output, Policy, Postponement, Prize, Reply, Report, Ruling, RunResult,
+    Standing, Verdict, Write, step,
 };
 pub use trial::{MAX_RETRIES, Outline, ProblemRefusal, Scale, Trial};
 

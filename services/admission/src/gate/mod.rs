@@ -234,7 +234,7 @@ impl Counted {
     }
 
     fn below(limit: usize, counter: &Arc<AtomicUsize>) -> Option<Self> {
-        counter.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).ok()?;
+        counter.try_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).ok()?;
         Some(Self(counter.clone()))
     }
 }

@@ -12,7 +12,7 @@ use quittance_runtime::{access::TENANT_HEADER, client::Connection};
 use tonic::{Request, Response, Status};
 pub use verification::Revoked;
 
-use crate::domain::{Deferral, Event};
+use crate::domain::{Event, Postponement};
 
 /// For an RPC that is not batched.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,13 +50,13 @@ pub enum PeerError {
     #[error("{service} refused: {} ({})", error.message, error.reason)]
     Refused { service: &'static str, error: ItemError },
     #[error("payments is waiting for a card network")]
-    Deferred(Deferral),
+    Postponed(Postponement),
 }
 
 impl From<PeerError> for Event {
     fn from(error: PeerError) -> Self {
         match error {
-            PeerError::Deferred(deferral) => Self::Deferred(deferral),
+            PeerError::Postponed(deferral) => Self::Postponed(deferral),
             PeerError::Refused { .. } => Self::Contradicted(error.to_string()),
             PeerError::Unanswered { .. } | PeerError::Unreadable { .. } => Self::Faltered(error.to_string()),
         }

@@ -19,7 +19,7 @@ use quittance_runtime::{
 use tonic::{Code, Status};
 
 use super::{PeerError, Service};
-use crate::domain::{self, Deferral, Event, Operation, Prize, RefundRefusal, Refusal, Standing};
+use crate::domain::{self, Event, Operation, Postponement, Prize, RefundRefusal, Refusal, Standing};
 
 const PAYMENTS: Service = Service("payments");
 
@@ -176,7 +176,10 @@ impl Payments {
 
 fn deferred(pb::Pending { retry_after, trouble }: pb::Pending) -> PeerError {
     let Some(Ok(retry_after)) = retry_after.map(Duration::try_from) else { return PAYMENTS.unreadable() };
-    PeerError::Deferred(Deferral { retry_after, trouble: Some(trouble).filter(|cause| !cause.is_empty()) })
+    PeerError::Postponed(Postponement {
+        retry_after,
+        trouble: Some(trouble).filter(|cause| !cause.is_empty()),
+    })
 }
 
 fn read(standing: pb::Standing) -> Option<Standing> {

@@ -8,7 +8,7 @@ use tonic::Code;
 use super::{Api, convert};
 use crate::domain::{
     Account, Command, Outcome,
-    card::{Card, Deferral, Payment},
+    card::{Card, Payment, Postponement},
 };
 
 impl Api {
@@ -55,8 +55,8 @@ impl From<&Payment> for pb::CardPayment {
     }
 }
 
-impl From<Deferral> for pb::Pending {
-    fn from(Deferral { retry_after, trouble }: Deferral) -> Self {
+impl From<Postponement> for pb::Pending {
+    fn from(Postponement { retry_after, trouble }: Postponement) -> Self {
         Self { retry_after: Some(duration(retry_after)), trouble: trouble.unwrap_or_default() }
     }
 }

@@ -25,7 +25,7 @@ impl Api {
         let answer = |outcome: Result<Outcome, Problem>| {
             let result = match outcome {
                 Ok(Outcome::Standing(standing)) => hold_result::Result::Standing(standing.into()),
-                Ok(Outcome::Pending(deferral)) => hold_result::Result::Pending(deferral.into()),
+                Ok(Outcome::Pending(postponement)) => hold_result::Result::Pending(postponement.into()),
                 Ok(other) => hold_result::Result::Error(convert::problem(other).into()),
                 Err(problem) => hold_result::Result::Error(problem.into()),
             };
@@ -42,7 +42,7 @@ impl Api {
             let result = match outcome {
                 Ok(Outcome::Standing(standing)) => settle_result::Result::Settled(standing.into()),
                 Ok(Outcome::Conflict(standing)) => settle_result::Result::Conflict(standing.into()),
-                Ok(Outcome::Pending(deferral)) => settle_result::Result::Pending(deferral.into()),
+                Ok(Outcome::Pending(postponement)) => settle_result::Result::Pending(postponement.into()),
                 Ok(other) => settle_result::Result::Error(convert::problem(other).into()),
                 Err(problem) => settle_result::Result::Error(problem.into()),
             };
@@ -63,7 +63,7 @@ impl Api {
                 Ok(Outcome::Refund(Err(refusal))) => {
                     refund_result::Result::Refusal(pb::RefundRefusal::from(refusal).into())
                 }
-                Ok(Outcome::Pending(deferral)) => refund_result::Result::Pending(deferral.into()),
+                Ok(Outcome::Pending(postponement)) => refund_result::Result::Pending(postponement.into()),
                 Ok(other) => refund_result::Result::Error(convert::problem(other).into()),
                 Err(problem) => refund_result::Result::Error(problem.into()),
             };

@@ -8,7 +8,7 @@ use quittance_runtime::working_set::WorkingSet;
 use super::{
     Account, AccountKey, Ending, Error, Hold, HoldKey, PayoutReport, RefundOrder, RefundRefusal, Standing,
     Terms, Transfer, TransferKey, TransferOrder,
-    card::{Card, Deferral, Job, Report},
+    card::{Card, Job, Postponement, Report},
 };
 
 /// Each is safe to repeat.
@@ -84,7 +84,7 @@ pub enum Outcome {
     /// What a refund gave back, now or before, or why it never will.
     Refund(Result<Split, RefundRefusal>),
     /// It waits for Stripe, and is to be repeated.
-    Pending(Deferral),
+    Pending(Postponement),
     /// The request that the worker may now send, if one was due.
     Job(Option<Box<Job>>),
     /// The command was not carried out.

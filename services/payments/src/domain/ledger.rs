@@ -34,8 +34,8 @@ impl Ledger {
         if let Some(key) = command.hold_key() {
             self.expire_if_due(key, now)?;
         }
-        if let Some(deferral) = self.defer_to_card(command, now)? {
-            return Ok(Outcome::Pending(deferral));
+        if let Some(postponement) = self.defer_to_card(command, now)? {
+            return Ok(Outcome::Pending(postponement));
         }
         match command {
             Command::CreateAccount { key, currency } => {

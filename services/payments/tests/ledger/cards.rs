@@ -96,8 +96,10 @@ fn a_long_wait_is_reported_and_then_given_up() {
     let mut scene = Scene::new();
     let create = scene.work(None).unwrap();
     scene.wait(Duration::from_mins(1));
-    let Outcome::Pending(deferral) = scene.apply(hold(1, "alice", "bob", 100)) else { panic!("it waits") };
-    assert!(deferral.trouble.is_some());
+    let Outcome::Pending(postponement) = scene.apply(hold(1, "alice", "bob", 100)) else {
+        panic!("it waits")
+    };
+    assert!(postponement.trouble.is_some());
 
     scene.wait(Duration::from_mins(5));
     scene.apply(hold(1, "alice", "bob", 100));

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use quittance_formats::Amount;
 
-use super::{Deferral, Effect, Step, Write};
+use super::{Effect, Postponement, Step, Write};
 use crate::domain::Setback;
 
 impl Step<'_> {
     /// Waiting is no failure: it takes no room from other calls, and is stuck only when payments says so.
-    pub(super) fn await_card(&mut self, Deferral { retry_after, trouble }: Deferral) -> Effect {
+    pub(super) fn await_card(&mut self, Postponement { retry_after, trouble }: Postponement) -> Effect {
         let stuck = |cause| Setback { cause, failures: 1, is_stuck: true, is_contradiction: false };
         (self.operation.awaits_card, self.operation.setback) = (true, trouble.map(stuck));
         self.commit(Write::Park { delay: retry_after })

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use quittance_formats::{Amount, Digest, Rail, RunId, Split, State, Timestamp, json::Canonical};
 pub use vocabulary::{
-    Deferral, Effect, Event, IllegalEvent, Output, Policy, Prize, Reply, Report, Ruling, RunResult, Standing,
-    Verdict, Write,
+    Effect, Event, IllegalEvent, Output, Policy, Postponement, Prize, Reply, Report, Ruling, RunResult,
+    Standing, Verdict, Write,
 };
 
 use super::{
@@ -72,7 +72,7 @@ pub fn step(
         (Phase::Checking(_), Event::Pending) => step.on_pending(),
         (Phase::Settling(conclusion), Event::Settled(standing)) => step.on_settlement(conclusion, standing),
         (Phase::Refunding, Event::Refunded(result)) => step.on_refund(result),
-        (Phase::Holding | Phase::Settling(_) | Phase::Refunding, Event::Deferred(it)) => step.await_card(it),
+        (Phase::Holding | Phase::Settling(_) | Phase::Refunding, Event::Postponed(it)) => step.await_card(it),
         (Phase::Reporting(conclusion, money), Event::Reported) => step.sign(conclusion, money),
         (Phase::Signing(conclusion, money), Event::Signed(receipt)) => step.end(conclusion, money, receipt),
 

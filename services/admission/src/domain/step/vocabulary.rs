@@ -125,7 +125,7 @@ pub enum Event {
     /// What went back to the payer, or why nothing ever will.
     Refunded(Result<Split, RefundRefusal>),
     /// A hold, a settlement or a refund waits for a card network.
-    Deferred(Deferral),
+    Postponed(Postponement),
     Signed(Canonical),
     /// The effect may or may not have happened.
     Faltered(String),
@@ -138,7 +138,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug)]
-pub struct Deferral {
+pub struct Postponement {
     pub retry_after: Duration,
     /// Present once a person should look.
     pub trouble: Option<String>,

@@ -12,7 +12,7 @@ use std::{fmt, str::FromStr};
 
 pub use limits::{currencies, minimum};
 pub(super) use payment::Movement;
-pub use payment::{Deferral, Job, Payment, Report};
+pub use payment::{Job, Payment, Postponement, Report};
 use serde::{Deserialize, Serialize};
 pub use wire::{API_VERSION, Ask, Reply, Request, Response};
 

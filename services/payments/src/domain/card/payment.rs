@@ -82,7 +82,7 @@ pub struct Report {
 
 /// The answer to a command that waits for Stripe.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Deferral {
+pub struct Postponement {
     pub retry_after: Duration,
     /// Present once a person should look.
     pub trouble: Option<String>,
@@ -113,13 +113,14 @@ impl Payment {
     }
 
     /// Present while something is wanted of Stripe.
-    pub(in crate::domain) fn deferral(&self, now: Timestamp) -> Option<Deferral> {
+    pub(in crate::domain) fn postponement(&self, now: Timestamp) -> Option<Postponement> {
         let is_troubled = now.since(self.since) >= TROUBLE_AFTER || self.attempt >= TROUBLE_AFTER_ATTEMPTS;
         let cause = self.last_error.as_deref().unwrap_or(
             "no reply from Stripe yet; see that payments has this tenant's `[stripe]` settings, and its rate",
         );
-        let deferral = Deferral { retry_after: self.pause(now), trouble: is_troubled.then(|| cause.into()) };
-        (!matches!(self.goal, Goal::Keep | Goal::Done)).then_some(deferral)
+        let postponement =
+            Postponement { retry_after: self.pause(now), trouble: is_troubled.then(|| cause.into()) };
+        (!matches!(self.goal, Goal::Keep | Goal::Done)).then_some(postponement)
     }
 
     /// The refund that the ledger has made and Stripe has not.

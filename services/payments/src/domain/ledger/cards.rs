@@ -7,7 +7,7 @@ use quittance_formats::{AccountId, Currency, Rail, Timestamp};
 use super::Ledger;
 use crate::domain::{
     Account, AccountKey, Command, Ending, Error, Hold, HoldKey, HoldState, RefundOrder, Refusal, Terms,
-    card::{self, Card, Deferral, Job, Movement, Payment, Report},
+    card::{self, Card, Job, Movement, Payment, Postponement, Report},
 };
 
 impl Ledger {
@@ -33,7 +33,7 @@ impl Ledger {
         &mut self,
         command: &Command,
         now: Timestamp,
-    ) -> Result<Option<Deferral>, Error> {
+    ) -> Result<Option<Postponement>, Error> {
         let Some(key) = command.hold_key() else { return Ok(None) };
         match (command, self.holds.get(key)) {
             (Command::Hold { terms, lifetime, .. }, None) => {
@@ -53,7 +53,7 @@ impl Ledger {
             _ => return Ok(None),
         }
         let hold = self.hold(key)?;
-        Ok(deferral(hold, now).filter(|_| !hold.state.has_ended()))
+        Ok(postponement(hold, now).filter(|_| !hold.state.has_ended()))
     }
 
     /// Takes in a worker's report, if it has one, and gives it the next request, if one is due.
@@ -95,12 +95,12 @@ impl Ledger {
         key: &HoldKey,
         order: &RefundOrder,
         now: Timestamp,
-    ) -> Result<Option<Deferral>, Error> {
+    ) -> Result<Option<Postponement>, Error> {
         let hold = self.hold(key)?;
         let is_new = hold.refunds.iter().all(|refund| refund.order.id != order.id);
         // What is left to refund is known only once Stripe has answered for the refund before.
-        if let Some(deferral) = deferral(hold, now).filter(|_| is_new) {
-            return Ok(Some(deferral));
+        if let Some(postponement) = postponement(hold, now).filter(|_| is_new) {
+            return Ok(Some(postponement));
         }
         if let (true, Ok(amount)) = (is_new, self.refund(key, order, now)?) {
             self.update_card(key, now, |payment, _| {
@@ -109,7 +109,7 @@ impl Ledger {
             })?;
         }
         let hold = self.hold(key)?;
-        Ok(deferral(hold, now).filter(|_| hold.refund_under_way() == Some(order.id)))
+        Ok(postponement(hold, now).filter(|_| hold.refund_under_way() == Some(order.id)))
     }
 
     /// Changes a payment's journal, and mirrors the movement that follows, in the same transaction.
@@ -144,8 +144,8 @@ impl Ledger {
     }
 }
 
-fn deferral(hold: &Hold, now: Timestamp) -> Option<Deferral> {
-    hold.card.as_ref()?.deferral(now)
+fn postponement(hold: &Hold, now: Timestamp) -> Option<Postponement> {
+    hold.card.as_ref()?.postponement(now)
 }
 
 fn check_ending(hold: &Hold, ending: Ending) -> Result<(), Error> {
