@@ -129,7 +129,8 @@ impl Settings {
             ("timeout", self.timeout.is_some()),
             ("delivery_window", self.delivery_window.is_some()),
             ("idempotent", self.idempotent),
-            ("transforms", !self.redact.is_empty() || !self.remove.is_empty()),
+            ("transforms.redact", !self.redact.is_empty()),
+            ("transforms.remove", !self.remove.is_empty()),
             ("max_concurrency", self.max_concurrency.is_some()),
             ("listing_key", self.listing_key.is_some()),
             ("fee.basis_points", self.fee_bps.is_some()),
@@ -191,7 +192,8 @@ fn read_headers(options: &[String]) -> anyhow::Result<HashMap<String, String>> {
 fn update(settings: Settings, clear: &[String]) -> anyhow::Result<UpdateSellerRequest> {
     let mut paths = settings.fields();
     for field in clear.iter().map(|field| field.to_ascii_lowercase().replace('-', "_")) {
-        ensure!(!paths.contains(&field), "`{field}` is both given and cleared");
+        let is_given = paths.iter().any(|path| *path == field || path.split('.').next() == Some(&field));
+        ensure!(!is_given, "`{field}` is both given and cleared");
         paths.push(field);
     }
     ensure!(!paths.is_empty(), "give a setting to change; `quittance seller update --help` lists them");

@@ -213,8 +213,11 @@ async fn a_cursor_that_a_restore_has_undone_is_refused_and_streams_are_bounded()
     }
 
     let user = market.acting_for("usr_0123456789");
-    let _seated = join_all((0..256).map(|_| Watch::now(&user))).await;
+    let _seated = join_all((0..32).map(|_| Watch::now(&user))).await;
     assert_eq!(refusal(Watch::open(&user, "", false).await, Code::Unavailable).reason, "TOO_MANY_WATCHERS");
+    let others: Vec<_> = (1..=8).map(|index| market.acting_for(&format!("usr_987654321{index}"))).collect();
+    let _also_seated = join_all((0..224).map(|index| Watch::now(&others[index % 8]))).await;
+    refusal(Watch::open(&others[0], "", false).await, Code::Unavailable);
     Watch::now(&market).await;
 }
 

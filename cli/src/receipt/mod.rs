@@ -85,6 +85,10 @@ fn read_keys(path: &Path) -> anyhow::Result<KeySet> {
         .with_context(|| format!("{} is not what `quittance keys --json` prints", input::name(path)))
 }
 
+/// What `describe` leaves out where it does not apply, and `call` then does too.
+const OCCASIONAL_FACTS: [&str; 7] =
+    ["guard", "reason", "fee", "refund_of", "refunded", "fee_returned", "funded_by"];
+
 /// Returns what the receipt says. Nothing around a receipt is signed, so it must all agree with it.
 fn verify(document: &Canonical, keys: &KeySet) -> anyhow::Result<Record> {
     let members: HashMap<String, &RawValue> = serde_json::from_slice(document.as_bytes())
@@ -99,7 +103,8 @@ fn verify(document: &Canonical, keys: &KeySet) -> anyhow::Result<Record> {
     let facts = describe(&seal, &receipt);
     for (name, claim) in &members {
         let fact = facts.get(name).map(serde_json::to_string).transpose()?;
-        ensure!(fact.is_none_or(|fact| fact == claim.get()), "its `{name}` is not what its receipt says");
+        let agrees = fact.map_or(!OCCASIONAL_FACTS.contains(&name.as_str()), |fact| fact == claim.get());
+        ensure!(agrees, "its `{name}` is not what its receipt says");
     }
     let Some(output) = members.get("output") else { return Ok(facts) };
     ensure!(hashes_to(output, receipt.content_hash), "its `output` is not the one that its receipt is for");

@@ -61,6 +61,7 @@ async fn take_over(admission: &Arc<Admission>, key: &OperationKey) -> Result<(),
     admission.drivers.clone().spawn(async move {
         let _driving = admission.waiting.drive(operation.id)?;
         let ticket = match operation.seller_to_call() {
+            Some(seller) if operation.is_on_card() => admission.gate.queue_card(seller).await?,
             Some(seller) => admission.gate.queue(seller).await?,
             None if operation.awaits_card => admission.gate.stand_aside(),
             None => admission.gate.reenter(operation.seller()),

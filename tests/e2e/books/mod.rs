@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::harness::{Market, eventually};
 
 /// A time after all that has happened, and before all that is still to come.
-async fn boundary() -> Timestamp {
+pub async fn boundary() -> Timestamp {
     let after =
         async |time| eventually("the clock moves", async || Some(now()).filter(|now| *now > time)).await;
     // PostgreSQL rounds its clock to the nearest millisecond.

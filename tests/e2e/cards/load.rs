@@ -55,10 +55,8 @@ async fn a_thousand_calls_end_with_equal_books_though_a_fifth_of_the_replies_are
         (CompensatedBeforeDispatch, 100),
     ];
     assert_eq!((endings, shop.seller.call_count()), (expected.into(), 900));
-    assert_eq!(
-        (shop.stripe.office().stripe.refunds.len(), shop.stripe.requests("read").len() > 200),
-        (50, true)
-    );
+    assert_eq!(shop.stripe.office().stripe.refunds.len(), 50);
+    assert!(shop.stripe.requests("read").len() > 200);
     assert_eq!((shop.balance("bob").await.0, earned), (earned, { shop.stripe.office().stripe.takings() }));
     shop.assert_books_agree().await;
 }
@@ -86,6 +84,34 @@ async fn calls_on_the_ledger_go_on_while_stripe_answers_nothing() {
     assert_eq!((shop.seller.call_count(), shop.stripe.office().log.len()), (30, 0));
 
     shop.stripe.proceed();
+    let ended = join_all(waiting.iter().map(|id| shop.ended(id))).await;
+    assert!(ended.iter().all(|purchase| purchase.state() == Completed));
+    shop.assert_books_agree().await;
+}
+
+#[tokio::test]
+async fn the_backlog_of_an_outage_leaves_room_for_calls_on_the_ledger() {
+    let shop = Shop::open().await;
+    shop.open_account("lena", 100).await;
+    shop.register(admission::Seller { max_concurrency: 2, ..shop.seller.listing("acme") }).await;
+    shop.stripe.stall();
+    let mut waiting = Vec::new();
+    for number in 0..6 {
+        let id = shop.begin(Order::new(number)).await;
+        until("payments has the hold", async || shop.hold(&id).await.is_some()).await;
+        waiting.push(id);
+    }
+
+    shop.seller.stall();
+    shop.stripe.proceed();
+    until("every card is held", async || shop.balance("alice").await == (1000, 600)).await;
+    shop.seller.called(1).await;
+    // The others have this long to take the second place, if they can.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    waiting.push(shop.begin(Order::new("ledger").payer("lena")).await);
+    shop.seller.called(2).await;
+
+    shop.seller.proceed();
     let ended = join_all(waiting.iter().map(|id| shop.ended(id))).await;
     assert!(ended.iter().all(|purchase| purchase.state() == Completed));
     shop.assert_books_agree().await;

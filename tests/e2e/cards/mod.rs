@@ -4,6 +4,7 @@ mod endings;
 mod faults;
 mod load;
 mod settings;
+mod slow;
 #[path = "../../stripe/tour.rs"]
 mod tour;
 

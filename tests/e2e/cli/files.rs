@@ -65,6 +65,9 @@ async fn a_saved_call_verifies_only_as_it_was_made() {
         *forged.pointer_mut(pointer).unwrap() = json!(1);
         assert_fails(verify(&forged, &keys).await, cause);
     }
+    let mut padded = whole.clone();
+    padded["fee"] = json!(50);
+    assert_fails(verify(&padded, &keys).await, "`fee` is not what");
     let mut sheltering = streamed["receipt"].clone();
     sheltering["receipt"] = whole["receipt"].clone();
     assert_fails(verify(&sheltering, &keys).await, "changed after it was signed");

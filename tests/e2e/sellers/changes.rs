@@ -51,6 +51,13 @@ async fn an_update_changes_what_it_names_for_new_calls_only() {
         (r#"{"title":"Quarterly report"}"#.into(), (100, 0))
     );
 
+    let edits = async |options: &str| {
+        let seller = market.cli(&format!("seller update acme {options} --json")).await.succeeds().json();
+        Vec::from_iter(seller["transforms"].as_array().unwrap().iter().map(|it| it["pointer"].clone()))
+    };
+    assert_eq!(edits("--redact /title").await, ["/title", "/pages"]);
+    assert_eq!(edits("--remove /draft").await, ["/title", "/draft"]);
+
     let cleared =
         market.cli("seller update acme --clear transforms --clear idempotent --json").await.succeeds().json();
     assert_eq!((&cleared["transforms"], &cleared["idempotent"]), (&json!([]), &json!(false)));
@@ -59,6 +66,8 @@ async fn an_update_changes_what_it_names_for_new_calls_only() {
         ("acme --clear colour", "one or more of url, "),
         ("acme --clear url", "http://"),
         ("acme --timeout 1s --clear timeout", "both given and cleared"),
+        ("acme --fee-bps 1 --clear fee", "both given and cleared"),
+        ("acme --mcp http://127.0.0.1:1 --delivery-window 1h", "not MCP"),
         ("acme --payee nobody", "has no account"),
         ("acme --mcp-text-is-json", "must be MCP"),
         ("nobody --idempotent", "no seller `nobody`"),

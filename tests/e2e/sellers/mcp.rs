@@ -230,7 +230,8 @@ async fn the_output_is_the_one_value_in_a_result_and_the_cost_is_in_its_meta() {
             paid(10),
             r#"{"a":18446744073709551615,"b":1}"#,
         ),
-        (structured(disguised), paid(10), disguised),
+        // The JSON library's own marker must never pass for the value inside it.
+        (structured(disguised), BROKEN, ""),
         (structured("null"), paid(10), "null"),
         (text_block(r#"{"a":1}"#), paid(10), r#""{\"a\":1}""#),
         (costing("4.0"), paid(4), "1"),

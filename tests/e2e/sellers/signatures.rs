@@ -81,3 +81,16 @@ async fn every_message_to_an_mcp_server_has_its_headers_and_a_signature_under_an
         assert!(ids.insert(call.header("webhook-id").to_owned()));
     }
 }
+
+#[tokio::test]
+async fn a_slow_sellers_token_and_deadline_are_among_the_signed_terms() {
+    let market = Market::open().await;
+    market.register(signing(market.seller.slow_listing("acme", std::time::Duration::from_hours(6)))).await;
+    let purchase = market.buy(Order::new("r1")).await;
+    let [call] = market.seller.calls().try_into().unwrap();
+    let terms = call.header("quittance-terms");
+    assert_signed(&call, "quittance-terms-signature", &format!("{}:terms", purchase.id()), terms);
+    let terms: Value = serde_json::from_str(terms).unwrap();
+    assert_eq!(terms["delivery_token"], call.delivery_token());
+    assert_eq!(terms["deliver_by"], call.header("quittance-deliver-by"));
+}

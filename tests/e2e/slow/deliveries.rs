@@ -101,6 +101,15 @@ async fn a_delivery_is_judged_like_any_reply() {
 }
 
 #[tokio::test]
+async fn a_seller_that_was_removed_can_still_deliver() {
+    let market = slow_market(Plan::default(), Seller::http()).await;
+    let (id, token) = market.defer(Order::new("r1")).await;
+    market.cli("seller remove acme").await.succeeds();
+    market.hand_over(delivery(&token, REPORT)).await.unwrap();
+    market.assert_ending(&market.ended(&id).await, Completed, Money::Captured(100)).await;
+}
+
+#[tokio::test]
 async fn of_deliveries_that_race_one_is_taken() {
     let market = slow_market(Plan::default(), Seller::http()).await;
     let (id, token) = market.defer(Order::new("r1").unconstrained()).await;

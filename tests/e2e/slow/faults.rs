@@ -80,6 +80,24 @@ async fn a_crash_before_the_202_during_the_wait_or_after_the_delivery_loses_noth
 }
 
 #[tokio::test]
+async fn a_resend_that_fails_does_not_undo_what_the_seller_may_have_accepted() {
+    let market = slow_market(Plan::default().setting("lease = \"1s\""), Seller::http()).await;
+    let (listing, timeout) =
+        (market.seller.slow_listing("acme", HOURS), Some(duration(Duration::from_secs(2))));
+    market.register(admission::Seller { idempotent: true, timeout, ..listing }).await;
+    market.seller.stall();
+    let (id, token) = market.dispatch(Order::new("r1")).await;
+    market.node(Service::Admission).kill();
+    market.seller.answer(Reply::json("1").status(409));
+    market.seller.proceed();
+    market.node(Service::Admission).restart().await;
+
+    market.seller.called(2).await;
+    market.operation_when(&id, is_waiting).await;
+    assert_eq!(market.hand_over(delivery(&token, REPORT)).await.unwrap().state(), Completed);
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn two_replicas_take_one_delivery_between_them() {
     let market = slow_market(Plan::default().replicas(2), Seller::http()).await;

@@ -16,7 +16,7 @@ use crate::{
     gate::Shed,
     grants::VerifyError,
     peers::PeerError,
-    watchers::MAX_WATCHERS,
+    watchers::{MAX_WATCHERS, MAX_WATCHERS_EACH},
 };
 
 /// Long enough that refusals cost little beside the work that goes on.
@@ -102,7 +102,9 @@ pub enum Error {
         "the `cursor` is another tenant's or installation's, or a restore has undone it; watch `from_start`"
     )]
     UnknownCursor,
-    #[error("this replica serves as many streams as it can, which is {MAX_WATCHERS}")]
+    #[error(
+        "too many streams: a replica serves {MAX_WATCHERS}, and {MAX_WATCHERS_EACH} to one tenant, user or seller"
+    )]
     TooManyWatchers,
     #[error("the caller's principal has been changed or removed; open the stream again with its last cursor")]
     PrincipalChanged,
@@ -232,7 +234,7 @@ impl From<Error> for Status {
             }
 
             Error::UnknownCursor => problem(Code::FailedPrecondition, "UNKNOWN_CURSOR"),
-            Error::TooManyWatchers => overloaded("TOO_MANY_WATCHERS").with("limit", MAX_WATCHERS),
+            Error::TooManyWatchers => overloaded("TOO_MANY_WATCHERS"),
             Error::PrincipalChanged => overloaded("PRINCIPAL_CHANGED"),
 
             Error::NoApprovalAsked => problem(Code::NotFound, "APPROVAL_NOT_FOUND"),

@@ -140,6 +140,8 @@ fn merge(current: &Registration, given: &pb::Seller, fields: &[String]) -> Resul
                     $(stringify!($secret) => credentials.$stored = credentials::$stored(&given.$secret)?,)+
                     "fee.basis_points" => seller.fee.get_or_insert_default().basis_points = fee.basis_points,
                     "fee.fixed" => seller.fee.get_or_insert_default().fixed = fee.fixed,
+                    "transforms.redact" => replace_edits(&mut seller.transforms, &given.transforms, true),
+                    "transforms.remove" => replace_edits(&mut seller.transforms, &given.transforms, false),
                     _ => return Err(unknown().into()),
                 }
             }
@@ -151,6 +153,14 @@ fn merge(current: &Registration, given: &pb::Seller, fields: &[String]) -> Resul
         headers => headers, ca_certificates => authorities, signing_secrets => signing_keys
     );
     Ok((seller, credentials))
+}
+
+/// Replaces the redactions or the removals. Redactions go first, since a removal shifts array items.
+fn replace_edits(edits: &mut Vec<pb::Transform>, given: &[pb::Transform], redactions: bool) {
+    let redacts = |transform: &pb::Transform| matches!(transform.edit, Some(Edit::Redact(_)));
+    edits.retain(|it| redacts(it) != redactions);
+    let at = if redactions { 0 } else { edits.len() };
+    edits.splice(at..at, given.iter().filter(|it| redacts(it) == redactions).cloned());
 }
 
 /// Checks all that `given` says, as what will take the place of `current`.

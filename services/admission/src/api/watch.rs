@@ -29,7 +29,7 @@ pub async fn watch(
     request: WatchOperationsRequest,
 ) -> Result<Events> {
     let tenant = caller.tenant()?;
-    let seat = admission.watchers.seat(&caller).ok_or(Error::TooManyWatchers)?;
+    let seat = admission.watchers.seat(&tenant, &caller).ok_or(Error::TooManyWatchers)?;
     let cursor = start(admission, &tenant, &request).await?;
     let watcher = Watcher { admission: admission.clone(), caller, tenant, seat, cursor };
     let pages = stream::try_unfold(watcher, |mut watcher| async move {

@@ -12,6 +12,8 @@ use crate::domain::{Credentials, Failure};
 /// Shorter than common servers keep a connection. A call sent just as the seller closes one is lost,
 /// since it may not be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Well within the default timeout, so that a seller that cannot be reached is known to have had no call.
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CLIENTS: u64 = 1024;
 
 pub(super) struct Connections {
@@ -46,6 +48,7 @@ fn builder() -> reqwest::ClientBuilder {
         .redirect(redirect::Policy::none())
         .retry(retry::never())
         .no_proxy()
+        .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
         .http2_initial_stream_window_size(super::grpc::STREAM_WINDOW)
         .http2_initial_connection_window_size(super::grpc::CONNECTION_WINDOW)

@@ -102,7 +102,7 @@ impl Client {
             return Ok(channel.clone());
         }
         let mut endpoint = Endpoint::from_shared(url.to_string())?
-            .connect_timeout(Duration::from_secs(10))
+            .connect_timeout(connections::CONNECT_TIMEOUT)
             .tcp_keepalive(Some(Duration::from_secs(30)))
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);

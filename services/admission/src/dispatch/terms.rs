@@ -14,10 +14,15 @@ pub(super) struct Terms<'a> {
     deadline: String,
     constraints: Vec<&'a Constraint>,
     max_output_bytes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivery_token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deliver_by: Option<String>,
 }
 
 impl Attempt<'_> {
     pub(super) fn terms(&self, max_output_bytes: usize) -> Terms<'_> {
+        let delivery = self.operation.delivery_terms();
         Terms {
             attempt_id: self.operation.id,
             tool: &self.operation.request.tool,
@@ -26,6 +31,8 @@ impl Attempt<'_> {
             deadline: self.deadline.to_string(),
             constraints: self.output_constraints(),
             max_output_bytes,
+            delivery_token: delivery.map(|(token, _)| token.to_string()),
+            deliver_by: delivery.map(|(_, deadline)| deadline.to_string()),
         }
     }
 

@@ -10,6 +10,8 @@ use super::{Denial, Operation, Phase, Reply};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Deferral {
     pub(super) secret: Hex<16>,
+    /// Whether a crash may have hidden a 202, so that the answer to a resend proves nothing.
+    pub(super) was_interrupted: bool,
     /// The delivery that was taken.
     pub first: Option<Handover>,
 }

@@ -267,6 +267,11 @@ impl Operation {
         })
     }
 
+    /// Known once its hold is open. Only a card has a least charge.
+    pub fn is_on_card(&self) -> bool {
+        !self.least_capture.is_zero()
+    }
+
     pub fn was_dispatched(&self) -> bool {
         self.has_passed(State::DispatchCommitted)
     }

@@ -65,6 +65,8 @@ pub struct Lane {
     running: Arc<AtomicUsize>,
     /// Calls that were admitted before and wait for a place. They go ahead of new ones.
     queued: Arc<AtomicUsize>,
+    /// Calls on cards that are queued or running.
+    on_cards: Arc<AtomicUsize>,
     limit: AtomicUsize,
     arguments: Share,
     pub outputs: Share,
@@ -75,6 +77,7 @@ pub struct Ticket {
     pub lane: Arc<Lane>,
     busy: Option<Counted>,
     _running: Counted,
+    _on_card: Option<Counted>,
     arguments: Option<Reservation>,
 }
 
@@ -153,11 +156,24 @@ impl Gate {
         None
     }
 
+    /// The same for a call on a card. An outage of cards leaves any number of them, so they may not fill the lane.
+    pub async fn queue_card(&self, seller: &Seller) -> Option<Ticket> {
+        let lane = self.lane(seller);
+        while !self.shutdown.is_cancelled() {
+            let limit = lane.limit.load(Relaxed);
+            if let on_card @ Some(_) = Counted::below((limit - limit.div_ceil(8)).max(1), &lane.on_cards) {
+                return Some(Ticket { _on_card: on_card, ..self.queue(seller).await? });
+            }
+            tokio::time::sleep(QUEUE_POLL_INTERVAL).await;
+        }
+        None
+    }
+
     /// Lets an operation that was admitted before back in, whether or not there is room.
     pub fn reenter(&self, seller: Option<&Arc<Seller>>) -> Ticket {
         let lane = seller.map_or_else(|| self.side_lane.clone(), |seller| self.lane(seller));
         let (busy, running) = (Counted::new(&self.busy), Counted::new(&lane.running));
-        Ticket { lane, busy: Some(busy), _running: running, arguments: None }
+        Ticket { lane, busy: Some(busy), _running: running, _on_card: None, arguments: None }
     }
 
     /// Lets in an operation that asks after its card. However many do, they take no room from other calls.
@@ -198,6 +214,7 @@ impl Lane {
         Arc::new(Self {
             running: Arc::default(),
             queued: Arc::default(),
+            on_cards: Arc::default(),
             limit: limit.into(),
             arguments,
             outputs,
@@ -208,7 +225,7 @@ impl Lane {
         let running = Counted::below(self.limit.load(Relaxed), &self.running).ok_or(Shed::SellerBusy)?;
         let memory =
             self.arguments.try_reserve(argument_bytes + CALL_OVERHEAD_BYTES).ok_or(Shed::OutOfMemory)?;
-        Ok(Ticket { lane: self, busy: None, _running: running, arguments: Some(memory) })
+        Ok(Ticket { lane: self, busy: None, _running: running, _on_card: None, arguments: Some(memory) })
     }
 
     /// Takes up the limit of the seller as it is registered now.

@@ -129,7 +129,12 @@ impl PaymentsService for Api {
     async fn list_entries(&self, request: Request<pb::ListEntriesRequest>) -> Reply<pb::ListEntriesResponse> {
         let caller = Caller::of(&request, &[Role::Backend, Role::Operator, Role::Seller])?;
         caller.may_read_account(&request.get_ref().account_id)?;
-        Ok(self.page_of_entries(caller.tenant()?, request.get_ref()).await?.into())
+        let mut page = self.page_of_entries(caller.tenant()?, request.get_ref()).await?;
+        // References are the backend's own.
+        if caller.seller().is_some() {
+            page.entries.iter_mut().for_each(|entry| entry.reference.clear());
+        }
+        Ok(page.into())
     }
 
     async fn get_hold(&self, request: Request<pb::GetHoldRequest>) -> Reply<pb::GetHoldResponse> {

@@ -141,7 +141,10 @@ impl Ledger {
             None => payout.ending = Some((report.clone(), now)),
         }
         if let Some(posting) = payout.ending_posting() {
+            let own_leg = self.entries.len();
             self.post(&key.0, &posting)?;
+            // The entry may be dated later, after a period that has closed.
+            payout.ending = Some((report.clone(), self.entries[own_leg].cause.at));
         }
         self.transfers.put(payout.clone());
         Ok(payout)

@@ -34,8 +34,9 @@ impl Books {
 
         let mut operation = Operation::prepare(*id, request.clone(), Kind::Call(seller.clone()), now);
         operation.nonce = nonce;
-        operation.deferral =
-            seller.delivery_window.map(|_| Deferral { secret: admit.delivery_secret, first: None }.into());
+        operation.deferral = seller
+            .delivery_window
+            .map(|_| Deferral { secret: admit.delivery_secret, was_interrupted: false, first: None }.into());
         match self.authorize(&mut operation, admit, &seller, now) {
             Ok(()) => self.store_payload(&operation, PayloadKind::Arguments, arguments),
             Err(refusal) => operation.refuse(refusal),

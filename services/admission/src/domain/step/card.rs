@@ -16,7 +16,8 @@ impl Step<'_> {
     }
 
     /// A driver that only asks after a card has no place with the seller, so the next one makes the call.
-    pub(super) fn rejoin_queue(&mut self) -> Effect {
+    pub(super) fn rejoin_queue(&mut self, least_capture: Amount) -> Effect {
+        self.operation.least_capture = least_capture;
         (self.operation.awaits_card, self.operation.setback) = (false, None);
         self.commit(Write::Park { delay: Duration::ZERO })
     }

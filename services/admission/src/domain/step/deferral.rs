@@ -9,9 +9,11 @@ use crate::domain::{Failure, Handover, Outcome, Phase, deferral::Gist};
 impl Step<'_> {
     /// Ends a call that has no output, unless a slow seller may be at work on it all the same.
     pub(super) fn on_failure(&mut self, failure: Failure) -> Effect {
-        let may_be_accepted =
-            matches!(failure, Failure::TimedOut | Failure::BrokenReply | Failure::Interrupted);
-        if may_be_accepted && self.operation.deferral.is_some() {
+        let may_be_accepted = self.operation.deferral.as_ref().is_some_and(|deferral| match failure {
+            Failure::TimedOut | Failure::BrokenReply | Failure::Interrupted => true,
+            _ => deferral.was_interrupted && deferral.first.is_none(),
+        });
+        if may_be_accepted {
             return self.await_delivery();
         }
         self.abort(Outcome::Failed(failure))

@@ -140,7 +140,9 @@ impl Step<'_> {
             Standing::Open { .. } if self.operation.request.has_expired(self.now) => {
                 self.abort(Outcome::Refused(Refusal::GrantExpired))
             }
-            Standing::Open { .. } if self.operation.awaits_card => self.rejoin_queue(),
+            Standing::Open { least_capture, .. } if self.operation.awaits_card => {
+                self.rejoin_queue(least_capture)
+            }
             Standing::Open { remaining, least_capture } => match remaining.checked_sub(needed) {
                 Some(_) if self.is_preflight() => self.await_nonce(),
                 Some(_) if self.operation.bounty().is_some() => self.open_contest(),
@@ -183,6 +185,9 @@ impl Step<'_> {
 
     /// The last driver may have called the seller, and left no output.
     fn resume_call(&mut self, recall_by: Timestamp) -> Effect {
+        if let Some(deferral) = &mut self.operation.deferral {
+            deferral.was_interrupted = true;
+        }
         match self.operation.seller_to_call() {
             Some(_) => self.reclaim_call(recall_by),
             None => self.on_failure(Failure::Interrupted),
@@ -295,16 +300,20 @@ impl Step<'_> {
         self.conclude(conclusion, money)
     }
 
-    /// A capture got in before the operator gave up. The output that it paid for is the buyer's.
+    /// A capture got in before the operator gave up. The output that it paid for is the buyer's, if it passed.
     fn honour_capture(&self, conclusion: Conclusion) -> Conclusion {
         let retries = self.operation.trial.as_ref().map(|trial| trial.retries);
         let run = retries
             .or(self.operation.request.expected_digest().map(|_| 0))
             .map(|it| self.operation.id.run(it));
-        match conclusion.delivery {
-            Some(delivery) if self.passes_own_check(&delivery) => self.judge(Outcome::Allowed, delivery, run),
-            _ => conclusion,
-        }
+        let Some(delivery) = conclusion.delivery else { return conclusion };
+        let allowed = self.judge(Outcome::Allowed, delivery, conclusion.run.or(run));
+        let has_passed = match conclusion.decision_digest {
+            Some(decided) => allowed.decision_digest == Some(decided),
+            // On the ledger, only a verdict leads to a capture. A card can also be captured by hand.
+            None => self.passes_own_check(&delivery) && (retries.is_none() || !self.operation.is_on_card()),
+        };
+        if has_passed { allowed } else { conclusion }
     }
 
     /// Needs no commit: payments repeats its first answer to anyone who asks again.
