@@ -17,9 +17,9 @@ const CERTIFICATE_FILE: &str = "tls.crt";
 const KEY_FILE: &str = "tls.key";
 const CA_KEY_FILE: &str = "ca.key";
 
-const CA_LIFETIME: Duration = Duration::from_secs(10 * 366 * 24 * 60 * 60);
+const CA_LIFETIME: Duration = Duration::from_hours(3660 * 24);
 /// A certificate is good at once on a machine whose clock is this far behind.
-const CLOCK_SKEW: Duration = Duration::from_secs(60 * 60);
+const CLOCK_SKEW: Duration = Duration::from_hours(1);
 
 #[derive(Args, Clone, Copy)]
 pub struct Validity {

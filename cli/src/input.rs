@@ -91,5 +91,5 @@ pub fn currency(text: &str) -> Result<Currency, NameError> {
 
 /// An optional value as the API takes it: empty when there is none.
 pub fn text_or_empty(value: &Option<impl ToString>) -> String {
-    value.as_ref().map(ToString::to_string).unwrap_or_default()
+    value.as_ref().map_or_default(ToString::to_string)
 }

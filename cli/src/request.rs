@@ -12,7 +12,7 @@ use crate::{failure, output::note};
 
 /// How long to wait when the service named no delay, as when it is down.
 const DEFAULT_DELAY: Duration = Duration::from_millis(250);
-const LONGEST_DELAY: Duration = Duration::from_secs(60);
+const LONGEST_DELAY: Duration = Duration::from_mins(1);
 
 #[derive(Args)]
 pub struct Idempotency {

@@ -242,7 +242,7 @@ pub struct Wait {
 }
 
 pub fn longest_wait() -> Option<prost_types::Duration> {
-    Some(convert::duration(Duration::from_secs(60)))
+    Some(convert::duration(Duration::from_mins(1)))
 }
 
 impl Wait {

@@ -35,7 +35,7 @@ fn hold(amount: i64) -> HoldItem {
         amount,
         currency: "USD".into(),
         rail: Rail::ReversibleHold.into(),
-        lifetime: Some(duration(Duration::from_secs(600))),
+        lifetime: Some(duration(Duration::from_mins(10))),
         ..Default::default()
     }
 }

@@ -27,7 +27,7 @@ use crate::{
 /// Faults stop after this long.
 pub const STORM: Duration = Duration::from_secs(20);
 /// How long after the storm everything must have ended. It allows for clocks that jumped backwards.
-const RECOVERY: Duration = Duration::from_secs(180);
+const RECOVERY: Duration = Duration::from_mins(3);
 const EPOCH: Timestamp = Timestamp::from_seconds(1_800_000_000);
 
 pub const REPLICAS: usize = 2;
@@ -89,7 +89,7 @@ impl World {
                 lease: Duration::from_millis(chance.random_range(200..=3_000)),
                 hold_margin: Duration::from_secs(chance.random_range(2..=60)),
                 nonce_lifetime: Duration::from_secs(chance.random_range(1..=10)),
-                longest_hold: Duration::from_secs(3600),
+                longest_hold: Duration::from_hours(1),
                 stuck_after_failures: chance.random_range(1..=3),
             },
             fault_rate: chance.random_range(0.02..0.4),

@@ -26,7 +26,7 @@ use crate::request;
 /// One call in this many is kept, to be verified and replayed. It is prime, so every payer has its turn.
 const SAMPLE_INTERVAL: usize = 199;
 /// How long one call may go on being refused before the run fails.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_mins(2);
 const FOR_EVER: u32 = u32::MAX;
 
 #[derive(clap::Args, Clone, Copy)]

@@ -176,7 +176,7 @@ impl Workload {
             request_id: self.run.to_string(),
             seller: format!("{SELLER}{}", call.seller),
             tools: vec![TOOL.into()],
-            holder_key: self.holder.as_ref().map(|(key, _)| key.public_key().to_string()).unwrap_or_default(),
+            holder_key: self.holder.as_ref().map_or_default(|(key, _)| key.public_key().to_string()),
             max_depth: self.holder.as_ref().map_or(0, |(_, depth)| (*depth).into()),
             terms: Some(self.terms(call)),
             max_invocations: i32::MAX,

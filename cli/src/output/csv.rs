@@ -47,7 +47,7 @@ impl Output {
 
 fn row(item: &Field, columns: &[&str]) -> String {
     let Field::Record(record) = item else { return cell(item) + "\n" };
-    let cells = columns.iter().map(|name| record.get(name).map(cell).unwrap_or_default());
+    let cells = columns.iter().map(|name| record.get(name).map_or_default(cell));
     cells.collect::<Vec<_>>().join(",") + "\n"
 }
 

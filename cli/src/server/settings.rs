@@ -20,7 +20,7 @@ use crate::client::Addresses;
 
 pub const SETTINGS_FILE: &str = "quittance.toml";
 pub const DEFAULT_PORT: u16 = 7400;
-const LONGEST_NOTICE: Duration = Duration::from_secs(600);
+const LONGEST_NOTICE: Duration = Duration::from_mins(10);
 
 /// Where an installation's files are.
 #[derive(Args)]

@@ -17,7 +17,7 @@ const DUE_PER_POLL: i64 = 4096;
 /// Recovery goes on at this pace even when new calls leave no room.
 const FEWEST_PER_POLL: usize = 32;
 const CONCURRENT_READS: usize = 4;
-const DAMAGED_BACKOFF: Duration = Duration::from_secs(300);
+const DAMAGED_BACKOFF: Duration = Duration::from_mins(5);
 
 pub async fn run(admission: Arc<Admission>) {
     tokio::join!(
@@ -74,7 +74,7 @@ async fn take_over(admission: &Arc<Admission>, key: &OperationKey) -> Result<(),
 async fn enforce_retention(admission: &Admission) {
     let retention = admission.settings.retention;
     loop {
-        tokio::time::sleep((retention / 4).clamp(Duration::from_millis(250), Duration::from_secs(60))).await;
+        tokio::time::sleep((retention / 4).clamp(Duration::from_millis(250), Duration::from_mins(1))).await;
         if let Err(error) = admission.store.delete_expired(retention).await {
             tracing::warn!(%error, "could not delete old arguments and outputs; trying again soon");
         }

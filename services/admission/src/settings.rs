@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::domain::Policy;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: Duration = Duration::from_hours(24);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -53,9 +53,9 @@ impl Default for Settings {
             max_arguments_bytes: 1 << 20,
             max_depth: json::DEFAULT_DEPTH,
             lease: Duration::from_secs(10),
-            hold_margin: Duration::from_secs(15 * 60),
+            hold_margin: Duration::from_mins(15),
             approval_timeout: DAY,
-            nonce_lifetime: Duration::from_secs(60),
+            nonce_lifetime: Duration::from_mins(1),
             longest_hold: 366 * DAY,
             retention: 30 * DAY,
             stuck_after_failures: 12,

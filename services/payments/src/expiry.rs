@@ -19,7 +19,7 @@ const INTERVAL: Duration = Duration::from_millis(250);
 /// A backlog takes turns with live calls, this many holds at a time.
 const HOLDS_PER_SWEEP: usize = 256;
 /// How long a hold that cannot be expired is passed over, so that it delays no other.
-const DAMAGED_FOR: Duration = Duration::from_secs(60);
+const DAMAGED_FOR: Duration = Duration::from_mins(1);
 
 pub async fn run(database: &Database, writer: &Writer<LedgerStore>) -> Infallible {
     let mut damaged = HashMap::new();

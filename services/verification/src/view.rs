@@ -25,7 +25,7 @@ use crate::watchers::Watch;
 pub const MEMBERS: &[Role] =
     &[Role::Participant, Role::Author, Role::Operator, Role::Backend, Role::Arbiter, Role::Admission];
 
-const MAX_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_mins(1);
 /// A run that another replica finishes is seen only by reading it again.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 

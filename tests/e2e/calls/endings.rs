@@ -172,7 +172,7 @@ async fn a_timeout_covers_the_whole_reply_and_leaves_the_outcome_unknown() {
     for market in both_protocols().await {
         let timeout = Some(duration(Duration::from_millis(300)));
         market.register(admission::Seller { timeout, ..market.seller.listing("acme") }).await;
-        let late = Reply::json(REPORT).after(Duration::from_secs(600));
+        let late = Reply::json(REPORT).after(Duration::from_mins(10));
         for (id, reply) in [("late", late), ("unfinished", Reply::json(REPORT).then_hang())] {
             market.seller.answer(reply);
             let purchase = market.buy(Order::new(id)).await;

@@ -50,6 +50,11 @@ async fn a_seller_reads_its_receipts_and_statement_and_nothing_of_rivals_or_buye
 
     assert_eq!(acme.statement("bob").await, market.statement("bob").await);
     assert_eq!(acme.balance("bob").await, (0, 0));
+    market.cli("account deposit bob 5 --request-id d1 --reference ours").await.succeeds();
+    for (reader, reference) in [(&**market, "ours"), (&acme, "")] {
+        let statement = reader.statement("bob").await;
+        assert_eq!(statement.last().unwrap().reference, reference);
+    }
     for account in ["alice", "carol", "clearing:USD", "nobody"] {
         let mut payments = acme.payments();
         let entries = ListEntriesRequest { account_id: account.into(), ..Default::default() };

@@ -28,7 +28,7 @@ async fn a_database_of_a_newer_version_is_refused() {
         let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
                      SELECT 999, description, success, checksum, 0 FROM _sqlx_migrations WHERE version = 0";
         assert_eq!(deployment.sql(service).await.execute(newer).await, 1);
-        let database = deployment.database_url().map(|url| format!("--database {url}")).unwrap_or_default();
+        let database = deployment.database_url().map_or_default(|url| format!("--database {url}"));
         let address = deployment.node(service).address();
         for command in ["migrate".into(), format!("serve --listen {address}")] {
             let ran = deployment.cli(&format!("{command} {} --data data {database}", service.name())).await;

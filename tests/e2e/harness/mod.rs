@@ -40,7 +40,7 @@ pub use sql::Sql;
 pub use stripe::{Handling, Office, STRIPE_KEY, StripeServer};
 
 /// How long a test waits for something that should happen. Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Asks `probe` until it has an answer.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

@@ -99,7 +99,7 @@ impl Order {
     /// The request for a grant of `max_invocations` such calls, good for an hour.
     pub fn grant(self, max_invocations: i32) -> IssueGrantRequest {
         let InvokeRequest { request_id, seller, tool, terms, .. } = self.0;
-        let in_an_hour: Timestamp = quittance_runtime::now() + Duration::from_secs(3600);
+        let in_an_hour: Timestamp = quittance_runtime::now() + Duration::from_hours(1);
         let expire_time = Some(convert::timestamp(in_an_hour));
         IssueGrantRequest {
             request_id,

@@ -11,7 +11,7 @@ use tonic::Status;
 
 use crate::harness::{Client, Market, Order, Plan, Reply, Seller};
 
-const HOURS: Duration = Duration::from_secs(6 * 3600);
+const HOURS: Duration = Duration::from_hours(6);
 
 /// A market whose seller accepts every call, and has hours to deliver.
 async fn slow_market(plan: Plan, seller: Seller) -> Market {

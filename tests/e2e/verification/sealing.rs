@@ -17,7 +17,7 @@ const SCORED: &str = r#"={"result":"verified","score":0.75,"evidence_md":"LABELS
 
 impl Folder {
     pub fn sealed(self, from: &str, scores: Option<&str>, labels: &str) -> Self {
-        let scores = scores.map(|at| format!("score_release_at = {at}")).unwrap_or_default();
+        let scores = scores.map_or_default(|at| format!("score_release_at = {at}"));
         self.append(&format!("[sealing]\nfrom_stage = '{from}'\nlabel_release_at = {labels}\n{scores}"))
     }
 }

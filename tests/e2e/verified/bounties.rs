@@ -19,7 +19,7 @@ use crate::{
 };
 
 const PRIZE: i64 = 500;
-const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_hours(1);
 /// For a deadline that a test waits out, after a few quick entries.
 const MOMENT: Duration = Duration::from_secs(5);
 

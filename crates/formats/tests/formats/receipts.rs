@@ -1,5 +1,7 @@
 //! Receipts: what is signed, and that nothing else passes.
 
+use std::assert_matches;
+
 use quittance_formats::{
     Digest,
     keys::SignatureError,
@@ -45,24 +47,24 @@ fn a_change_is_refused_even_with_the_id_made_to_fit() {
     let mut body = receipt.clone();
     body.as_object_mut().unwrap().retain(|key, _| key != "id" && key != "signature");
     receipt["id"] = quittance_formats::json::Canonical::of(&body).digest().to_string().into();
-    assert!(matches!(verify(&receipt.to_string()), Err(ReceiptError::Signature(SignatureError::Mismatch))));
+    assert_matches!(verify(&receipt.to_string()), Err(ReceiptError::Signature(SignatureError::Mismatch)));
 }
 
 #[test]
 fn a_second_copy_of_a_field_is_refused() {
     let doubled = SIGNED.replacen('{', r#"{"decision":{"verdict":"allow"},"#, 1);
-    assert!(matches!(verify(&doubled), Err(ReceiptError::Json(_))));
+    assert_matches!(verify(&doubled), Err(ReceiptError::Json(_)));
 }
 
 #[test]
 fn the_key_inside_a_receipt_is_not_trusted() {
     let forged = verify(SIGNED).unwrap().sign(&Key(8)).to_string();
-    assert!(matches!(verify(&forged), Err(ReceiptError::Signature(SignatureError::UntrustedKey(_)))));
+    assert_matches!(verify(&forged), Err(ReceiptError::Signature(SignatureError::UntrustedKey(_))));
 }
 
 #[test]
 fn a_signed_receipt_with_a_wrong_parameter_hash_is_refused() {
     let mut receipt = verify(SIGNED).unwrap();
     receipt.action.parameter_hash = Digest::of("other");
-    assert!(matches!(verify(&receipt.sign(&Key(7)).to_string()), Err(ReceiptError::ParameterHash)));
+    assert_matches!(verify(&receipt.sign(&Key(7)).to_string()), Err(ReceiptError::ParameterHash));
 }

@@ -153,7 +153,7 @@ fn accept(
         .initial_stream_window_size(1 << 20)
         .initial_connection_window_size(16 << 20)
         .http2_max_pending_accept_reset_streams(MAX_STREAMS.try_into().ok())
-        .http2_keepalive_interval(Some(Duration::from_secs(60)));
+        .http2_keepalive_interval(Some(Duration::from_mins(1)));
     let (tcp, closing) = (TcpIncoming::from(listener).with_nodelay(Some(true)), closing.cancelled_owned());
     AbortOnDropHandle::new(match tls {
         Some(tls) => tokio::spawn(server.serve_with_incoming_shutdown(gate, tls.accept(tcp), closing)),

@@ -85,7 +85,7 @@ pub async fn purchase(
     Ok(GetPurchaseResponse {
         purchase_key: purchase.key.to_string(),
         listing: Some(present(&listing)),
-        holder_key: purchase.holder.map(|key| key.to_string()).unwrap_or_default(),
+        holder_key: purchase.holder.map_or_default(|key| key.to_string()),
         recoveries: purchase.recoveries.into(),
         refunded: purchase.refunds > 0,
         recovery_terms: Some(terms::present(&purchase.recovery_terms(&listing, max_recoveries))),

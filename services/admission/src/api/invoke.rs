@@ -59,7 +59,7 @@ pub async fn preflight(
         submit(admission, caller, call, Stage::Preflight(Hex(rand::random()))).await?;
     let nonce = stored.operation.nonce.filter(|_| stored.operation.awaits_nonce());
     Ok(PreflightResponse {
-        execution_nonce: nonce.map(|nonce| nonce.value.to_string()).unwrap_or_default(),
+        execution_nonce: nonce.map_or_default(|nonce| nonce.value.to_string()),
         operation: Some(present::operation(stored)),
     })
 }

@@ -22,8 +22,8 @@ use crate::{
     store::{Filter, Stored},
 };
 
-const DEFAULT_WAIT: Duration = Duration::from_secs(60);
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const DEFAULT_WAIT: Duration = Duration::from_mins(1);
+const LONGEST_WAIT: Duration = Duration::from_hours(1);
 
 pub async fn get(
     admission: &Admission,

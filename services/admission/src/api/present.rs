@@ -37,7 +37,7 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         max_invocations: caps.invocations.into(),
         max_total: caps.total.units(),
     };
-    let refunded = operation.ending().map(|(_, money)| money.refunded()).unwrap_or_default();
+    let refunded = operation.ending().map_or_default(|(_, money)| money.refunded());
     let refund = operation.refund().map(|refund| pb::RefundDetails {
         original_operation_id: refund.original.to_string(),
         funding_account: (&refund.funder).into(),
@@ -49,7 +49,7 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         problem_revision_id: bounty.offer.revision.to_string(),
         deadline: Some(convert::timestamp(bounty.deadline)),
         opened: bounty.is_announced,
-        submission_id: bounty.winner.as_ref().map(|winner| winner.submission.to_string()).unwrap_or_default(),
+        submission_id: bounty.winner.as_ref().map_or_default(|winner| winner.submission.to_string()),
     });
     let fee = operation.fee_rate().unwrap_or_default();
     let deferral = operation.deliver_by().map(|deadline| pb::Deferral {
@@ -80,9 +80,9 @@ pub fn operation(Stored { operation, receipt }: Stored) -> pb::Operation {
         refund,
         bounty,
         deferral,
-        pending_run_id: operation.pending_run().map(|run| run.to_string()).unwrap_or_default(),
+        pending_run_id: operation.pending_run().map_or_default(|run| run.to_string()),
         run_revoked: operation.is_run_revoked,
-        reference: request.reference.as_ref().map(String::from).unwrap_or_default(),
+        reference: request.reference.as_ref().map_or_default(String::from),
         create_time: Some(convert::timestamp(operation.id.generated_at())),
     }
 }
@@ -125,8 +125,8 @@ fn ending(conclusion: &Conclusion, money: Money, fee: FeeRate, receipt: Option<C
         reason,
         charged: money.charged().units(),
         fee: fee.split(money.charged()).fee.units(),
-        run_id: conclusion.run.map(|run| run.to_string()).unwrap_or_default(),
-        receipt: receipt.map(|receipt| receipt.to_string()).unwrap_or_default(),
+        run_id: conclusion.run.map_or_default(|run| run.to_string()),
+        receipt: receipt.map_or_default(|receipt| receipt.to_string()),
         streamed: conclusion.delivery.is_some_and(|delivery| delivery.form == Form::Stream),
     }
 }
@@ -169,7 +169,7 @@ pub fn seller(seller: &Seller) -> pb::Seller {
         idempotent: seller.idempotent,
         transforms: seller.transforms.iter().map(transform).collect(),
         max_concurrency: seller.max_concurrency.try_into().unwrap_or(i32::MAX),
-        listing_key: seller.listing_key.map(|key| key.to_string()).unwrap_or_default(),
+        listing_key: seller.listing_key.map_or_default(|key| key.to_string()),
         fee: seller.fee.if_any().map(Into::into),
         paused: seller.is_paused,
         mcp_version: mcp.and_then(|mcp| mcp.version).map_or("", Into::into).into(),
@@ -177,7 +177,7 @@ pub fn seller(seller: &Seller) -> pb::Seller {
         headers: Default::default(),
         ca_certificates: String::new(),
         signing_secrets: Vec::new(),
-        header_names: credentials.map(|label| label.header_names.clone()).unwrap_or_default(),
+        header_names: credentials.map_or_default(|label| label.header_names.clone()),
         has_ca_certificates: credentials.is_some_and(|label| label.has_authorities),
         signed: credentials.is_some_and(|label| label.signs),
     }

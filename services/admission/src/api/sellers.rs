@@ -22,8 +22,8 @@ use crate::{
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-const LONGEST_DELIVERY_WINDOW: Duration = Duration::from_secs(90 * 24 * 3600);
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
+const LONGEST_DELIVERY_WINDOW: Duration = Duration::from_hours(90 * 24);
 const DEFAULT_CONCURRENCY: u32 = 4096;
 const MAX_TRANSFORMS: usize = 64;
 const MAX_POINTER_BYTES: usize = 256;

@@ -37,7 +37,7 @@ pub fn present(terms: &Terms) -> pb::Terms {
     pb::Terms {
         payer: (&terms.payer).into(),
         price: Some(terms.price.units()),
-        currency: terms.currency.as_ref().map(Into::into).unwrap_or_default(),
+        currency: terms.currency.as_ref().map_or_default(Into::into),
         rail: common::v1::Rail::from(terms.rail).into(),
         constraints: terms.constraints.iter().map(Into::into).collect(),
     }

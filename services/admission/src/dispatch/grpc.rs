@@ -132,7 +132,7 @@ fn request(attempt: &Attempt, max_bytes: usize) -> Request<CallRequest> {
         amount_held: operation.request.terms.price.units(),
         currency: operation.currency().into(),
         deadline: Some(convert::timestamp(*deadline)),
-        delivery_token: token.map(|token| token.to_string()).unwrap_or_default(),
+        delivery_token: token.map_or_default(|token| token.to_string()),
         deliver_by: deliver_by.map(convert::timestamp),
         constraints: serde_json::to_string(&attempt.output_constraints()).unwrap_or_default(),
         max_output_bytes: max_bytes.try_into().unwrap_or(i64::MAX),

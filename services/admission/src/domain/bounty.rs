@@ -95,8 +95,7 @@ impl Bounty {
     pub(super) fn new(offer: Offer, outline: Option<Outline>, grace: Duration, now: Timestamp) -> Self {
         let deadline = now + offer.open_for;
         let release = outline.and_then(|outline| outline.score_release_at).unwrap_or_default();
-        let decide_by =
-            deadline.max(release) + outline.map(|outline| outline.longest_run).unwrap_or_default() + grace;
+        let decide_by = deadline.max(release) + outline.map_or_default(|outline| outline.longest_run) + grace;
         Self {
             offer,
             deadline,

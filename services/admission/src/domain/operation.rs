@@ -251,7 +251,7 @@ impl Operation {
 
     /// When it entered its present state.
     pub fn changed_at(&self) -> Timestamp {
-        self.history.last().map(|(_, at)| *at).unwrap_or_default()
+        self.history.last().map_or_default(|(_, at)| *at)
     }
 
     pub fn has_passed(&self, state: State) -> bool {

@@ -42,6 +42,12 @@ impl Share {
         Some(Reservation::Pooled([take(&self.own)?, take(&self.all)?]))
     }
 
+    /// The room that `reserve` would find without waiting.
+    pub fn reserve_now(&self, bytes: usize) -> Option<Reservation> {
+        let spare = || Some(Reservation::Spare { _permit: self.spare.clone().try_acquire_owned().ok()? });
+        self.try_reserve(bytes).or_else(spare)
+    }
+
     /// Waits for room. Ask once for all that may be needed: holding some while waiting for more can deadlock.
     pub async fn reserve(&self, bytes: usize) -> Option<Reservation> {
         let take = |from: &Arc<Semaphore>| from.clone().acquire_many_owned(self.permits(bytes));

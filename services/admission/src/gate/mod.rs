@@ -196,7 +196,7 @@ impl Gate {
     pub fn take_in(&self, sender: (Tenant, Option<SellerId>), bytes: usize) -> Result<Reservation, Shed> {
         let mut intakes = self.intakes.lock();
         let share = intakes.entry(sender).or_insert_with(|| self.outputs.share());
-        share.reserve(bytes).now_or_never().flatten().ok_or(Shed::OutOfMemory)
+        share.reserve_now(bytes).ok_or(Shed::OutOfMemory)
     }
 
     /// Waits for a seller, and does not count as busy meanwhile.

@@ -12,7 +12,7 @@ const CREDENTIALS: Table =
     Table { name: "credentials", key: &["tenant", "id"], fixed: &["seller"], mutable: &["body"] };
 
 /// Covers a call that was being admitted as its credentials were retired, and the difference between clocks.
-const GRACE: Duration = Duration::from_secs(60);
+const GRACE: Duration = Duration::from_mins(1);
 
 impl Store {
     pub async fn credentials(
@@ -53,7 +53,7 @@ fn select(tenant: &Tenant, id: CredentialsId) -> Query {
 pub(super) async fn load(transaction: &mut Transaction, seller: &Seller) -> Result<Credentials, DbError> {
     let Some(id) = seller.credentials_id() else { return Ok(Credentials::default()) };
     let mut rows: Vec<(Body<Credentials>,)> = transaction.fetch(select(&seller.tenant, id)).await?;
-    Ok(rows.pop().map(|(Body(credentials),)| credentials).unwrap_or_default())
+    Ok(rows.pop().map_or_default(|(Body(credentials),)| credentials))
 }
 
 pub(super) async fn save(transaction: &mut Transaction, registration: &Registration) -> Result<(), DbError> {

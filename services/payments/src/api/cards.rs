@@ -49,7 +49,7 @@ impl From<&Payment> for pb::CardPayment {
     fn from(payment: &Payment) -> Self {
         Self {
             card: Some((&payment.card).into()),
-            payment_intent: payment.intent.as_ref().map(ToString::to_string).unwrap_or_default(),
+            payment_intent: payment.intent.as_ref().map_or_default(ToString::to_string),
             last_error: payment.last_error.clone().unwrap_or_default(),
         }
     }

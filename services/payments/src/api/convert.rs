@@ -117,9 +117,9 @@ impl From<Entry> for pb::Entry {
             available: entry.balances.available,
             held: entry.balances.held,
             create_time: Some(timestamp(entry.cause.at)),
-            requested_by: requested.map(|it| it.by.to_string()).unwrap_or_default(),
-            request_id: requested.map(|it| it.request_id.to_string()).unwrap_or_default(),
-            reference: requested.and_then(|it| it.reference.as_ref()).map(String::from).unwrap_or_default(),
+            requested_by: requested.map_or_default(|it| it.by.to_string()),
+            request_id: requested.map_or_default(|it| it.request_id.to_string()),
+            reference: requested.and_then(|it| it.reference.as_ref()).map_or_default(String::from),
         }
     }
 }

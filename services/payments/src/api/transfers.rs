@@ -121,16 +121,13 @@ impl From<Transfer> for pb::Transfer {
             kind: pb::TransferKind::from(order.direction).into(),
             amount: order.amount.units(),
             currency: order.currency.to_string(),
-            reference: order.requested.reference.as_ref().map(String::from).unwrap_or_default(),
+            reference: order.requested.reference.as_ref().map_or_default(String::from),
             requested_by: order.requested.by.to_string(),
             create_time: Some(timestamp(transfer.entry.cause.at)),
             payout_state: pb::PayoutState::from(&transfer).into(),
             end_time: ending.map(|(_, at)| timestamp(*at)),
-            ended_by: ending.map(|(report, _)| report.by.to_string()).unwrap_or_default(),
-            reason: ending
-                .and_then(|(report, _)| report.reason.as_ref())
-                .map(String::from)
-                .unwrap_or_default(),
+            ended_by: ending.map_or_default(|(report, _)| report.by.to_string()),
+            reason: ending.and_then(|(report, _)| report.reason.as_ref()).map_or_default(String::from),
         }
     }
 }

@@ -165,7 +165,7 @@ impl Command {
         };
         let fees = terms.and_then(Terms::fee_account).zip(self.hold_key());
         let moves_card = matches!(self, Self::WorkCard { .. } | Self::Refund { .. });
-        let card = stored.filter(|_| moves_card).map(Hold::card_account_keys).unwrap_or_default();
+        let card = stored.filter(|_| moves_card).map_or_default(Hold::card_account_keys);
         pair.into_iter().flatten().chain(card).chain(fees.map(|(id, (tenant, _))| (tenant.clone(), id)))
     }
 }

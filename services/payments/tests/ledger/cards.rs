@@ -1,6 +1,6 @@
 //! The card rail's rules that take minutes or days, or answers that the fake never gives.
 
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use quittance_formats::{CardRefusal, Timestamp};
 use quittance_payments::domain::{
@@ -29,7 +29,7 @@ impl Scene {
         let mut scene =
             Self { rows: Rows::default(), stripe: fake::Stripe::default(), now: Timestamp::default() };
         scene.rows.commit(&[create("alice", "USD"), create("bob", "USD"), set_card], scene.now);
-        assert!(matches!(scene.apply(hold(1, "alice", "bob", 100)), Outcome::Pending(_)));
+        assert_matches!(scene.apply(hold(1, "alice", "bob", 100)), Outcome::Pending(_));
         scene
     }
 

@@ -153,8 +153,7 @@ pub fn revocation(Revocation { at, by, reason_md }: &Revocation) -> api::Revocat
 }
 
 pub fn submission(submission: Submission, with_summary: bool) -> api::Submission {
-    let (bounty_id, payee) =
-        submission.entry().map(|(id, payee)| (id.to_string(), payee.into())).unwrap_or_default();
+    let (bounty_id, payee) = submission.entry().map_or_default(|(id, payee)| (id.to_string(), payee.into()));
     let Submission { id, attempt, summary_md, artifacts, created_at, withdrawn_at, .. } = submission;
     let artifacts = artifacts.iter().map(|artifact| api::Artifact {
         artifact_id: artifact.id.to_string(),
@@ -168,7 +167,7 @@ pub fn submission(submission: Submission, with_summary: bool) -> api::Submission
             attempt_id: attempt.id().to_string(),
             problem_revision_id: attempt.revision_id.to_string(),
             user_id: attempt.user.to_string(),
-            on_behalf_of: attempt.on_behalf_of.as_ref().map(Into::into).unwrap_or_default(),
+            on_behalf_of: attempt.on_behalf_of.as_ref().map_or_default(Into::into),
         }),
         summary_md: if with_summary { summary_md } else { String::new() },
         artifacts: artifacts.collect(),

@@ -111,7 +111,7 @@ impl Call<'_> {
         Ok(api::GetSubmissionResponse {
             submission: Some(convert::submission(submission, may_read)),
             verdict: verdict.into(),
-            run_id: run.map(|run| run.id.to_string()).unwrap_or_default(),
+            run_id: run.map_or_default(|run| run.id.to_string()),
             score: run.and_then(|run| run.score),
         })
     }

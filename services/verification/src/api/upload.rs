@@ -13,7 +13,7 @@ use crate::domain::execution::MAX_FILE_BYTES;
 use crate::error::{Error, Result};
 
 /// A sender that stalls must not keep its share of memory.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Upload<'a, Name> {
     files: BTreeMap<Name, Vec<u8>>,

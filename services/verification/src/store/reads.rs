@@ -169,7 +169,7 @@ impl Filter {
             (true, ..) => query.then(UNLESS_UNPAID).then(")"),
         };
         let submissions = sight.submissions && self.source != Some(Source::Delivery);
-        let deliveries = Some(&sight.deliveries).filter(|_| self.source != Some(Source::Submission));
+        let deliveries = (self.source != Some(Source::Submission)).then_some(&sight.deliveries);
         Some(match (submissions, deliveries) {
             (true, Some(Deliveries::All)) => query,
             (false, Some(Deliveries::All)) => query.then("AND parties IS NOT NULL"),

@@ -243,7 +243,7 @@ proptest! {
         for (call, arguments) in calls {
             script.call(CALLS[call].0, &arguments);
         }
-        let limits = Limits { fuel: 100_000, deadline: Duration::from_secs(600), ..Limits::default() };
+        let limits = Limits { fuel: 100_000, deadline: Duration::from_mins(10), ..Limits::default() };
         let [first, second] = [(); 2].map(|()| script.execute(limits));
         prop_assert!(!matches!(first.ending, Ending::Failure(_)), "{:?}", first.ending);
         prop_assert_eq!((first.ending, first.log, first.evidence), (second.ending, second.log, second.evidence));

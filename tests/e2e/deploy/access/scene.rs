@@ -65,7 +65,7 @@ impl Scene {
         market.acting_for(BOB).attest(&run, RunResult::Verified, "assayed").await.unwrap();
         let run = market.finished(&run).await;
 
-        market.register(market.seller.slow_listing("slow", Duration::from_secs(3600))).await;
+        market.register(market.seller.slow_listing("slow", Duration::from_hours(1))).await;
         market.buy(Order::new("slow").seller("slow")).await;
 
         let ours = HashMap::from([

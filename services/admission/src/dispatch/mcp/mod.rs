@@ -23,7 +23,7 @@ use super::{Answer, Attempt, NoAnswer, headers, off_thread_if_large};
 use crate::domain::{Failure, Mcp, McpVersion, SellerKey};
 
 /// How long what a server said about itself is believed.
-const MEMORY: Duration = Duration::from_secs(60);
+const MEMORY: Duration = Duration::from_mins(1);
 const MAX_SERVERS: u64 = 16_384;
 const MAX_TOOL_PAGES: usize = 64;
 /// Their `tools/call` is the same, as far as we use it.

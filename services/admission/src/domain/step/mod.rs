@@ -26,7 +26,7 @@ use super::{
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
-const CONTRADICTION_BACKOFF: Duration = Duration::from_secs(300);
+const CONTRADICTION_BACKOFF: Duration = Duration::from_mins(5);
 
 /// Moves `operation` on by one event. It is unchanged if the event is illegal.
 pub fn step(

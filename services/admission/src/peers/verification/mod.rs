@@ -105,9 +105,9 @@ fn item(operation: &Operation, output: Option<Canonical>, trace: &str) -> CheckI
         tenant: (&operation.request.tenant).into(),
         traceparent: trace.into(),
         operation_id: operation.id.to_string(),
-        output: output.map(Canonical::into_bytes).unwrap_or_default(),
+        output: output.map_or_default(Canonical::into_bytes),
         requested_by: (&operation.request.requested_by).into(),
-        issued_by: issuer.map(Into::into).unwrap_or_default(),
+        issued_by: issuer.map_or_default(Into::into),
         ..CheckItem::default()
     }
 }

@@ -87,7 +87,7 @@ pub enum RefundStatus {
 
 impl Request {
     pub(super) fn new(ask: Ask, hold: OperationId, terms: &Terms, payment: &Payment, attempt: u32) -> Self {
-        let intent = payment.intent.as_ref().map(StripeId::to_string).unwrap_or_default();
+        let intent = payment.intent.as_ref().map_or_default(StripeId::to_string);
         let name: &str = ask.into();
         let action = format!("/v1/payment_intents/{intent}/{name}");
         let with_charge = ("expand[]", "latest_charge".into());

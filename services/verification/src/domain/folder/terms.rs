@@ -16,7 +16,7 @@ use crate::domain::execution::MAX_FILE_BYTES;
 use crate::domain::schema::Schema;
 
 const MAX_PEOPLE: usize = 25;
-const LONGEST_WAIT: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+const LONGEST_WAIT: Duration = Duration::from_hours(366 * 24);
 
 impl Folder<'_> {
     pub(super) fn terms(&self, contract: &manifest::Contract) -> Result<Terms, String> {
