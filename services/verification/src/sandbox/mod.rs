@@ -21,7 +21,7 @@ use self::process::Process;
 use crate::domain::execution::{Ending, Execution, Files, Limit, Limits};
 
 /// The `backend` that a run records for a module.
-pub const BACKEND: &str = "wasmtime-48";
+pub const BACKEND: &str = "wasmtime-52";
 
 const CALL_STACK_BYTES: usize = 512 << 10;
 /// A few milliseconds of work, after which the guest pauses so that we can look at the clock.
