@@ -32,10 +32,10 @@ pub fn open(world: &Rc<World>) {
 }
 
 fn change_card(world: &World) {
-    let odd = [fake::DECLINED, fake::CHALLENGED, fake::LEFT_WAITING, fake::BRIEF];
-    let payment_method = match world.roll(0..=9) {
-        0 => world.pick(odd),
-        1 | 2 => world.pick([fake::DISPUTED, fake::CLOSED]),
+    let payment_method = match world.roll(0..=11) {
+        0 | 1 => fake::DECLINED,
+        2 => world.pick([fake::CHALLENGED, fake::LEFT_WAITING, fake::BRIEF]),
+        3..=5 => world.pick([fake::DISPUTED, fake::CLOSED]),
         _ => fake::GOOD,
     };
     let card = Some(Card { customer: name("cus_1"), payment_method: name(payment_method) });

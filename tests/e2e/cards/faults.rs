@@ -102,7 +102,8 @@ async fn every_request_survives_each_of_stripes_errors() {
         let refund = shop.refund(&format!("refund-{mishap:?}"), paid.id(), Some(30)).await;
         assert_eq!(refund.state(), EconomicMutationApplied);
     }
-    assert_eq!((shop.stripe.office().stripe.refunds.len(), shop.balance("bob").await), (3, (210, 0)));
+    assert_eq!(shop.stripe.office().stripe.refunds.len(), 3);
+    assert_eq!(shop.balance("bob").await, (210, 0));
     shop.assert_books_agree().await;
 }
 
