@@ -11,6 +11,9 @@ start_postgres() {
   if ((EUID == 0)); then chown nobody "$postgres_folder"; fi
   as_owner initdb --pgdata=data --username=postgres --auth=trust --no-locale --encoding=UTF8 --no-sync >/dev/null
 
+  # It need not sync, since nothing crashes it. The tests that crash a database start their own.
+  echo 'fsync = off' >>"$postgres_folder/data/postgresql.conf"
+
   local port
   for port in {11000..11019}; do
     if as_owner pg_ctl start --silent --pgdata=data --log=log --options="-h 127.0.0.1 -k '' -N 500 -p $port"; then
