@@ -28,7 +28,13 @@ mod services;
 mod verifiers;
 mod world;
 
-use std::{collections::BTreeSet, env, ops::Range, thread};
+use std::{
+    collections::BTreeSet,
+    env,
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+};
 
 use quittance_formats::State;
 use strum::IntoEnumIterator;
@@ -46,8 +52,12 @@ fn the_promises_hold_under_faults() {
     let seeds = env::var("SEEDS").map_or(DEFAULT_SEEDS, |text| parse_seeds(&text));
     let is_replay = seeds.clone().count() == 1;
     let workers = thread::available_parallelism().unwrap().get();
+    let has_failed = AtomicBool::new(false);
     let share = |worker| {
-        let own = seeds.clone().skip(worker).step_by(workers);
+        let _stop_the_others = scopeguard::guard((), |()| {
+            has_failed.fetch_or(thread::panicking(), Relaxed);
+        });
+        let own = seeds.clone().skip(worker).step_by(workers).take_while(|_| !has_failed.load(Relaxed));
         own.map(|seed| simulate(seed, is_replay)).sum::<Tally>()
     };
     let tally: Tally = thread::scope(|scope| {

@@ -240,7 +240,8 @@ impl Step<'_> {
         let Some(outcome) = outcome else { return self.retry_trial() };
         let conclusion = self.judge(outcome, delivery, Some(verdict.run));
         self.advance(Phase::Settling(conclusion.clone()));
-        self.settle(conclusion)
+        // A card can also be captured by hand, so only a stored verdict shows that a capture was ours.
+        if self.operation.is_on_card() { self.commit_progress(None) } else { self.settle(conclusion) }
     }
 
     fn outcome_of_comparison(&self, delivery: &Delivery, verdict: &Verdict) -> Outcome {
@@ -310,8 +311,8 @@ impl Step<'_> {
         let allowed = self.judge(Outcome::Allowed, delivery, conclusion.run.or(run));
         let has_passed = match conclusion.decision_digest {
             Some(decided) => allowed.decision_digest == Some(decided),
-            // On the ledger, only a verdict leads to a capture. A card can also be captured by hand.
-            None => self.passes_own_check(&delivery) && (retries.is_none() || !self.operation.is_on_card()),
+            // On the ledger, only a verdict that passed leads to a capture.
+            None => self.passes_own_check(&delivery) && !self.operation.is_on_card(),
         };
         if has_passed { allowed } else { conclusion }
     }
