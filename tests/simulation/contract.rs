@@ -142,7 +142,7 @@ impl Feat {
         let (request, is_allowed) = (&operation.request, operation.is_allowed());
         let ends = |outcome| operation.outcome() == Some(&outcome);
         let is_refused = |refusal| ends(Outcome::Refused(refusal));
-        let is_on_card = !operation.least_capture.is_zero();
+        let is_on_card = operation.is_on_card();
         let feats = [
             (is_allowed && request.budgets().count() > 1, Self::DelegatedCall),
             (

@@ -231,7 +231,7 @@ impl Step<'_> {
         self.commit_progress(output)
     }
 
-    /// Needs no commit: the run is durable, and verification repeats it to anyone who asks again.
+    /// Needs no commit on the ledger: the run is durable, and verification repeats it to anyone who asks again.
     fn on_verdict(&mut self, delivery: Delivery, verdict: Verdict) -> Effect {
         let outcome = match self.trial_of(&delivery) {
             Some(trial) => self.outcome_of_trial(trial, &delivery, &verdict),
