@@ -1,12 +1,12 @@
 //! A run as a page for people. Every value is escaped by the template, and Markdown stays text.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use crate::domain::Outcome;
 use crate::domain::document::{Log, Stage, VerificationRun};
 use crate::domain::problem::Revision;
 
-const STYLE: &str = include_str!("page.css");
+const STYLE: Html = Html::from_already_escaped_const(include_str!("page.css"));
 
 /// `revision` is absent for a digest check.
 pub fn render(run: &VerificationRun, revision: Option<&Revision>) -> String {
@@ -23,7 +23,7 @@ pub fn render(run: &VerificationRun, revision: Option<&Revision>) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (headline) " · " (run.id) }
-                style { (PreEscaped(STYLE)) }
+                style { (STYLE) }
             }
             body {
                 header {
@@ -75,7 +75,7 @@ pub fn render(run: &VerificationRun, revision: Option<&Revision>) -> String {
     page.into_string()
 }
 
-fn stage(run: &VerificationRun, stage: &Stage) -> Markup {
+fn stage(run: &VerificationRun, stage: &Stage) -> Html {
     html! {
         article {
             h3 { (stage.stage_key) ": " span class=[tone(stage.result)] { (stage.headline()) } }
@@ -116,7 +116,7 @@ fn stage(run: &VerificationRun, stage: &Stage) -> Markup {
 }
 
 /// `path` is relative, so that the link survives a proxy that adds a prefix.
-fn log(path: &str, log: &Log) -> Markup {
+fn log(path: &str, log: &Log) -> Html {
     html! {
         @if let Some(redaction) = &log.redaction {
             "Redacted (" (redaction.reason) ") by " (redaction.redacted_by_user_id) " at " (redaction.redacted_at) "."
@@ -129,11 +129,11 @@ fn log(path: &str, log: &Log) -> Markup {
     }
 }
 
-fn row(label: &str, value: Option<impl ToString>) -> Markup {
+fn row(label: &str, value: Option<impl ToString>) -> Html {
     html! { @if let Some(value) = value { dt { (label) } dd { (value.to_string()) } } }
 }
 
-fn text(markdown: &str) -> Markup {
+fn text(markdown: &str) -> Html {
     html! { @if !markdown.is_empty() { div.text { (markdown) } } }
 }
 
