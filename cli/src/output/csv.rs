@@ -40,7 +40,7 @@ impl Output {
             text.extend(items.iter().map(|item| row(item, &columns)));
             self.bytes(text.as_bytes())
         };
-        let (listed, _) = listing.limit.for_export().each_page(fetch, print).await?;
+        let (listed, _) = listing.limit.for_export().each_page(listing.name, fetch, print).await?;
         if listed == 0 { self.bytes(heading.as_bytes()) } else { Ok(()) }
     }
 }

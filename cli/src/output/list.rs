@@ -1,8 +1,9 @@
 //! Lists, fetched and printed a page at a time.
 
 use clap::Args;
+use futures::FutureExt;
 
-use super::{Field, Output, Record, note, write_json};
+use super::{Field, Output, Record, note, progress, write_json};
 
 const PAGE_SIZE: u16 = 1000;
 const DEFAULT_LIMIT: u32 = 100;
@@ -29,21 +30,29 @@ impl Limit {
     /// all, and whether the limit left any out.
     pub(super) async fn each_page(
         self,
+        name: &str,
         mut fetch: impl AsyncFnMut(i32, String) -> anyhow::Result<Page>,
         mut print: impl FnMut(&[Field], usize) -> anyhow::Result<()>,
     ) -> anyhow::Result<(usize, bool)> {
         let most = if self.all { usize::MAX } else { self.limit.unwrap_or(DEFAULT_LIMIT) as usize };
-        let (mut listed, mut token) = (0, String::new());
+        let size_after = |listed: usize| i32::try_from((most - listed).min(PAGE_SIZE.into()));
+        let progress = progress::spinner().with_message(format!("Listed 0 {name}"));
+        let mut show = |items: Vec<Field>, before: usize| {
+            progress.set_message(format!("Listed {} {name}", before + items.len()));
+            if items.is_empty() { Ok(()) } else { progress.suspend(|| print(&items, before)) }
+        };
+        let (mut before, mut page) = (0, fetch(size_after(0)?, String::new()).await?);
         loop {
-            let page = fetch((most - listed).min(PAGE_SIZE.into()).try_into()?, token).await?;
-            token = page.next_page_token;
-            if !page.items.is_empty() {
-                print(&page.items, listed)?;
+            let Page { items, next_page_token } = page;
+            let listed = before + items.len();
+            if next_page_token.is_empty() || listed >= most {
+                return show(items, before).map(|()| (listed, !next_page_token.is_empty()));
             }
-            listed += page.items.len();
-            if token.is_empty() || listed >= most {
-                return Ok((listed, !token.is_empty()));
-            }
+            // Yielding lets the request go out first, so that the service works while this page is printed.
+            let shown = tokio::task::yield_now().map(|()| show(items, before));
+            let (next, shown) = futures::join!(fetch(size_after(listed)?, next_page_token), shown);
+            shown?;
+            (before, page) = (listed, next?);
         }
     }
 }
@@ -81,9 +90,9 @@ impl Output {
                 return self.say(table.rows(items, listed == 0));
             }
             let items = items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-            write_json(&format!("{}{}", if listed == 0 { &opening } else { "," }, items.join(",")))
+            self.document(&format!("{}{}", if listed == 0 { &opening } else { "," }, items.join(",")))
         };
-        let (listed, has_more) = limit.each_page(fetch, print).await?;
+        let (listed, has_more) = limit.each_page(name, fetch, print).await?;
         if self.json {
             write_json(&format!("{}],\"has_more\":{has_more}}}\n", if listed == 0 { &opening } else { "" }))?;
         } else if has_more {
@@ -97,6 +106,7 @@ impl Output {
     /// Prints a whole list as JSON Lines, and returns how many there were.
     pub async fn json_lines(
         self,
+        name: &str,
         limit: Limit,
         fetch: impl AsyncFnMut(i32, String) -> anyhow::Result<Page>,
     ) -> anyhow::Result<usize> {
@@ -104,7 +114,7 @@ impl Output {
             let lines = items.iter().map(|item| serde_json::to_string(item).map(|json| json + "\n"));
             write_json(&lines.collect::<Result<String, _>>()?)
         };
-        Ok(limit.for_export().each_page(fetch, print).await?.0)
+        Ok(limit.for_export().each_page(name, fetch, print).await?.0)
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod csv;
 mod list;
+pub mod progress;
 mod record;
 
 use std::{

@@ -4,7 +4,7 @@ use std::{io::BufRead, num::NonZero, path::Path, sync::Arc};
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::ProgressBar;
 use quittance_formats::{
     json::{Canonical, MOST_DEPTH},
     keys::KeySet,
@@ -13,14 +13,14 @@ use quittance_formats::{
 use super::lines::{self, Line};
 use crate::{
     input::{self, MAX_BYTES},
-    output::{Output, Record, printable},
+    output::{Output, Record, printable, progress},
 };
 
 const JSON_START: &str = r#"{"bad_lines":["#;
 
 /// Names each bad line as it comes to it, and fails if there is any.
 pub async fn verify(source: impl BufRead, path: &Path, keys: KeySet, out: Output) -> anyhow::Result<()> {
-    let (keys, progress) = (Arc::new(keys), progress_through(path)?);
+    let (keys, progress) = (Arc::new(keys), progress_through(path));
     // One batch more than there are cores, so that none idles while the next is read.
     let in_flight = std::thread::available_parallelism().map_or(1, NonZero::get) + 1;
     let tasks = lines::batches(progress.wrap_read(source)).map(|batch| {
@@ -76,13 +76,8 @@ fn report(out: Output, line: u64, error: &str, is_first: bool) -> anyhow::Result
     out.document(&format!("{}{bad_line}", if is_first { JSON_START } else { "," }))
 }
 
-/// Hidden unless stderr is a terminal. A pipe has no length, and so no bar.
-fn progress_through(path: &Path) -> anyhow::Result<ProgressBar> {
+/// A pipe has no length, and so no bar.
+fn progress_through(path: &Path) -> ProgressBar {
     let file = path.metadata().ok().filter(|file| file.is_file() && path != "-");
-    let progress = match file {
-        Some(file) => ProgressBar::new(file.len())
-            .with_style(ProgressStyle::with_template("{wide_bar} {msg}, {eta} left")?),
-        None => ProgressBar::new_spinner(),
-    };
-    Ok(progress.with_finish(ProgressFinish::AndClear))
+    file.map_or_else(progress::spinner, |file| progress::bar(file.len()))
 }

@@ -61,7 +61,7 @@ async fn export(filter: &Filter, context: &Context) -> anyhow::Result<()> {
         open += page.operations.len() - items.len();
         Ok(Page { items, next_page_token: page.next_page_token })
     };
-    let exported = context.out.json_lines(filter.limit, fetch).await?;
+    let exported = context.out.json_lines("receipts", filter.limit, fetch).await?;
     if open > 0 {
         note(format_args!("Left out {open} that have not ended, and so have no receipt yet."));
     } else if exported == 0 {
