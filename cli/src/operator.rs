@@ -1,12 +1,14 @@
 //! An operator's commands: the brake, the status and erasure.
 
+use anyhow::Context as _;
 use clap::Subcommand;
 use quittance_formats::AccountId;
 use quittance_proto::admission::v1::{ErasePayerRequest, PauseRequest, ResumeRequest};
 
 use crate::{
     Context,
-    output::{Record, note},
+    client::Client,
+    output::{Output, Record, note, progress},
     status,
 };
 
@@ -40,15 +42,33 @@ impl Command {
                 client.admission().resume(ResumeRequest {}).await?;
                 out.either(&paused(false), "Resumed: new calls are admitted.")
             }
-            Self::Erase { payer } => {
-                let request = ErasePayerRequest { payer: payer.to_string() };
-                let erased = client.admission().erase_payer(request).await?.into_inner();
-                if erased.open_operations > 0 {
-                    note("Open operations were left alone. Erase again once they have ended.");
-                }
-                let record = Record::default().with("erased_operations", erased.erased_operations);
-                out.record(&record.with("open_operations", erased.open_operations))
-            }
+            Self::Erase { payer } => erase(&client, &payer, out).await,
         }
     }
+}
+
+async fn erase(client: &Client, payer: &AccountId, out: Output) -> anyhow::Result<()> {
+    let progress = progress::spinner();
+    let (mut erased, mut open, mut page_token) = (0, 0, String::new());
+    loop {
+        progress.set_message(format!("Erased {erased} operations"));
+        let request = ErasePayerRequest { payer: payer.to_string(), page_size: i32::MAX, page_token };
+        let page = client.admission().erase_payer(request).await;
+        let page = page.context("the erasure is not complete, and is safe to repeat")?.into_inner();
+        erased += page.erased_operations;
+        open += page.open_operations;
+        page_token = page.next_page_token;
+        if page_token.is_empty() {
+            break;
+        }
+    }
+    progress.finish_and_clear();
+    if open > 0 {
+        note("Open operations were left alone. Erase again once they have ended.");
+    } else if erased == 0 {
+        note(format_args!(
+            "Nothing was left to erase. Check the name with `quittance operation list --payer {payer}`."
+        ));
+    }
+    out.record(&Record::default().with("erased_operations", erased).with("open_operations", open))
 }

@@ -160,7 +160,11 @@ async fn tenants_share_nothing() {
     rival.open_account("bob", 0).await;
     rival.register(market.seller.listing("acme")).await;
     assert_ne!(rival.buy(Order::new("r1")).await.id(), purchase.id());
-    rival.admission().erase_payer(ErasePayerRequest { payer: "alice".into() }).await.unwrap();
+    rival
+        .admission()
+        .erase_payer(ErasePayerRequest { payer: "alice".into(), ..Default::default() })
+        .await
+        .unwrap();
     rival.admission().pause(PauseRequest {}).await.unwrap();
     assert_eq!(market.buy(Order::new("r1")).await, purchase);
     assert_eq!(market.buy(Order::new("r2")).await.state(), Completed);

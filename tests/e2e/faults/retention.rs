@@ -61,17 +61,21 @@ async fn erasure_deletes_one_payers_arguments_and_outputs_at_once() {
     market.seller.stall();
     let open = market.begin(order("open", "alices-open").unconstrained()).await;
     assert!(is_stored(&market, "alices-allowed").await && is_stored(&market, "alices-small").await);
-    let erase = async || {
-        let erased =
-            market.admission().erase_payer(ErasePayerRequest { payer: "alice".into() }).await.unwrap();
-        (erased.get_ref().erased_operations, erased.get_ref().open_operations)
+    let erase = async |page_size, page_token| {
+        let request = ErasePayerRequest { payer: "alice".into(), page_size, page_token };
+        market.admission().erase_payer(request).await.unwrap().into_inner()
     };
 
-    let (erased, left_open) = erase().await;
-    assert!(erased >= 3 && left_open == 1, "{erased}, {left_open}");
+    let first = erase(2, String::new()).await;
+    assert_eq!((first.erased_operations, first.open_operations), (2, 0));
+    assert!(market.output(allowed.id()).await.is_err() && is_stored(&market, "alices-small").await);
+    let rest = erase(0, first.next_page_token).await;
+    assert!(rest.erased_operations >= 1 && rest.open_operations == 1, "{rest:?}");
+    assert_eq!(rest.next_page_token, "");
     market.seller.proceed();
     assert!(market.ended(&open).await.output.is_some());
-    assert_eq!(erase().await, (1, 0));
+    let last = erase(0, String::new()).await;
+    assert_eq!((last.erased_operations, last.open_operations), (1, 0));
 
     assert!(!is_stored(&market, "alices-").await);
     assert!(

@@ -7,7 +7,7 @@ use quittance_proto::admission::v1::{
     PauseResponse, ResolveOperationRequest, ResolveOperationResponse, ResumeRequest, ResumeResponse,
     RetryOperationRequest, RetryOperationResponse,
 };
-use quittance_runtime::{access::Caller, problem::required};
+use quittance_runtime::{access::Caller, page::Page, problem::required};
 
 use super::{Result, error::Error, operations::find, present, steer::steer};
 use crate::{
@@ -80,8 +80,19 @@ pub async fn erase(
     caller: Caller,
     request: ErasePayerRequest,
 ) -> Result<ErasePayerResponse> {
-    let (erased, open) =
-        admission.store.erase(&caller.tenant()?, &required("payer", &request.payer)?).await?;
+    let (tenant, payer) = (caller.tenant()?, required("payer", &request.payer)?);
+    let is_paged = request.page_size != 0;
+    let page_size = if is_paged { request.page_size } else { i32::MAX };
     let count = |count: usize| count.try_into().unwrap_or(i64::MAX);
-    Ok(ErasePayerResponse { erased_operations: count(erased), open_operations: count(open) })
+    let mut answer = ErasePayerResponse { next_page_token: request.page_token, ..Default::default() };
+    loop {
+        let page = Page::read(page_size, &answer.next_page_token, ("erasure", &payer))?;
+        let erasure = admission.store.erase(&tenant, &payer, &page).await?;
+        answer.erased_operations += count(erasure.erased);
+        answer.open_operations += count(erasure.open);
+        answer.next_page_token = erasure.next_page_token;
+        if is_paged || answer.next_page_token.is_empty() {
+            return Ok(answer);
+        }
+    }
 }

@@ -3,7 +3,10 @@
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use quittance_formats::{AccountId, OperationId, Tenant, json::Canonical};
-use quittance_runtime::db::{DbError, Query, Table};
+use quittance_runtime::{
+    db::{DbError, Query, Table},
+    page::Page,
+};
 
 use super::Store;
 use crate::domain::PayloadKind;
@@ -17,6 +20,13 @@ const ROWS_PER_ROUND: i64 = 1024;
 
 /// An operation, and how many bytes of payload it has.
 type Weight = (OperationId, i64);
+
+pub struct Erasure {
+    /// How many operations had a payload.
+    pub erased: usize,
+    pub open: usize,
+    pub next_page_token: String,
+}
 
 impl Store {
     /// Absent once it has been deleted. The caller has checked who may read it.
@@ -45,27 +55,31 @@ impl Store {
         }
     }
 
-    /// Deletes the payloads of a payer's ended operations. Returns how many had any, and how many are open.
-    pub async fn erase(&self, tenant: &Tenant, payer: &AccountId) -> Result<(usize, usize), DbError> {
-        let (mut erased, mut open, mut after) = (0, 0, None);
-        loop {
-            let query = Query::new(
-                "SELECT id, ended_at,
-                        (SELECT CAST(SUM(LENGTH(content)) AS BIGINT) FROM payloads WHERE operation_id = id)
-                 FROM operations WHERE tenant = ? AND payer = ?",
-            );
-            let query = query.bind(tenant).bind(payer).and("id > ?", after).then("ORDER BY id LIMIT ?");
-            let rows: Vec<(OperationId, Option<i64>, Option<i64>)> =
-                self.database.fetch(query.bind(ROWS_PER_ROUND)).await?;
-            let Some((last, ..)) = rows.last() else { return self.scrub().await.map(|()| (erased, open)) };
-            after = Some(*last);
+    /// Deletes the payloads of those that have ended, in one page of a payer's operations.
+    pub async fn erase(
+        &self,
+        tenant: &Tenant,
+        payer: &AccountId,
+        page: &Page<OperationId>,
+    ) -> Result<Erasure, DbError> {
+        let query = Query::new(
+            "SELECT id, ended_at,
+                    (SELECT CAST(SUM(LENGTH(content)) AS BIGINT) FROM payloads WHERE operation_id = id)
+             FROM operations WHERE tenant = ? AND payer = ?",
+        );
+        let query = query.bind(tenant).bind(payer).and("id > ?", page.after).then("ORDER BY id LIMIT ?");
+        let mut rows: Vec<(OperationId, Option<i64>, Option<i64>)> =
+            self.database.fetch(query.bind(page.limit())).await?;
+        let next_page_token = page.finish(&mut rows, |(id, ..)| *id);
 
-            let ended = rows.iter().filter_map(|(id, ended_at, bytes)| Some((*id, ended_at.and(*bytes)?)));
-            let ended: Vec<Weight> = ended.collect();
-            self.delete_payloads(&ended).await?;
-            erased += ended.len();
-            open += rows.iter().filter(|(_, ended_at, _)| ended_at.is_none()).count();
+        let ended = rows.iter().filter_map(|(id, ended_at, bytes)| Some((*id, ended_at.and(*bytes)?)));
+        let ended: Vec<Weight> = ended.collect();
+        self.delete_payloads(&ended).await?;
+        if next_page_token.is_empty() {
+            self.scrub().await?;
         }
+        let open = rows.iter().filter(|(_, ended_at, _)| ended_at.is_none()).count();
+        Ok(Erasure { erased: ended.len(), open, next_page_token })
     }
 
     async fn delete_payloads(&self, operations: &[Weight]) -> Result<(), DbError> {
