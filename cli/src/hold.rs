@@ -47,6 +47,9 @@ impl Command {
 }
 
 fn describe(hold: &Hold) -> Record {
+    if hold.damaged {
+        return Record::default().with("hold_id", hold.hold_id.as_str()).with("state", "damaged");
+    }
     let standing = hold.standing.unwrap_or_default();
     let payment = hold.card_payment.clone().unwrap_or_default();
     Record::default()

@@ -269,3 +269,25 @@ async fn an_unreadable_operation_is_named() {
     market.sql(Service::Admission).await.execute_with(damage, b"rot").await;
     assert_fails(&market, &[(purchase.id(), "RECORD_DAMAGED")]).await;
 }
+
+#[tokio::test]
+async fn unreadable_rows_of_the_ledger_are_named_and_hide_nothing_else() {
+    let (market, first) = after_a_purchase().await;
+    let (second, third) = (market.buy(mismatch("r2")).await, market.buy(Order::new("r3")).await);
+    store_receipt(&market, &third, "{}").await;
+    let mut sql = market.sql(Service::Payments).await;
+    for (table, row) in [
+        ("holds", format!("hold_id = '{}'", first.id())),
+        ("entries", "account_id = 'alice' AND sequence = 5".into()),
+        ("accounts", "account_id = 'bob'".into()),
+        ("transfers", "account_id = 'alice'".into()),
+    ] {
+        assert_eq!(sql.execute_with(&format!("UPDATE {table} SET body = $1 WHERE {row}"), b"rot").await, 1);
+    }
+    let mut expected = vec![(first.id(), "RECORD_DAMAGED"), (third.id(), "RECEIPT_INVALID")];
+    expected.extend([first.id(), second.id(), "alice", "bob"].map(|subject| (subject, "DAMAGED_ROW")));
+    assert_fails(&market, &expected).await;
+
+    let holds = market.cli("hold list --json").await.succeeds().json();
+    assert_eq!(holds["holds"][2], serde_json::json!({"hold_id": first.id(), "state": "damaged"}));
+}

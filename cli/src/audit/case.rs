@@ -1,9 +1,9 @@
 //! Gathers what the three services have on record for each call.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use anyhow::Context;
-use futures::{Stream, stream, try_join};
+use futures::{Stream, stream};
 use quittance_admission::domain::MAX_RETRIES;
 use quittance_formats::{Digest, OperationId, RevisionId, RunId, SubmissionId, constraint::Score};
 use quittance_proto::{
@@ -15,11 +15,13 @@ use quittance_proto::{
     },
 };
 use serde::Deserialize;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Response, Status};
 
 use crate::client::Client;
 
 const PAGE_SIZE: i32 = 1000;
+const MAX_KNOWN_SCALES: usize = 1000;
 
 /// One call's records. Their ids have the same digits.
 pub struct Case {
@@ -28,8 +30,9 @@ pub struct Case {
     pub hold: Option<Hold>,
     /// The last run on a call's output, or the one that won a bounty.
     pub run: Option<Run>,
-    /// These two are read only for a second look, which is what their absence brings about.
+    /// The scale of the run's score.
     pub scale: Option<Scale>,
+    /// A bounty's winner. It is read only for a second look, which is what its absence brings about.
     pub entry: Option<Submission>,
 }
 
@@ -100,17 +103,32 @@ impl Case {
 
     async fn with_background(mut self, client: &Client) -> anyhow::Result<Self> {
         let (Some(run), mut verification) = (&self.run, client.verification()) else { return Ok(self) };
-        if run.score.is_some() {
-            let request =
-                GetProblemRevisionRequest { problem_revision_id: run.problem_revision_id.to_string() };
-            let revision = verification.get_problem_revision(request).await?.into_inner().revision;
-            self.scale = revision.and_then(|revision| revision.contract?.scale);
-        }
+        self.scale = Scales::default().of(client, run).await?;
         if self.operation.as_ref().is_some_and(|operation| operation.bounty.is_some()) {
             let request = GetSubmissionRequest { submission_id: run.submission_id.to_string() };
             self.entry = verification.get_submission(request).await?.into_inner().submission;
         }
         Ok(self)
+    }
+}
+
+/// The scales of the problems that were met lately. A revision never changes.
+#[derive(Default)]
+struct Scales(HashMap<RevisionId, Option<Scale>>);
+
+impl Scales {
+    async fn of(&mut self, client: &Client, run: &Run) -> Result<Option<Scale>, Status> {
+        let Some(id) = run.score.and(Some(run.problem_revision_id)) else { return Ok(None) };
+        if let Some(known) = self.0.get(&id) {
+            return Ok(known.clone());
+        }
+        if self.0.len() >= MAX_KNOWN_SCALES {
+            self.0.clear();
+        }
+        let request = GetProblemRevisionRequest { problem_revision_id: id.to_string() };
+        let found = if_found(client.verification().get_problem_revision(request).await)?;
+        let scale = found.and_then(|found| found.revision?.contract?.scale);
+        Ok(self.0.entry(id).or_insert(scale).clone())
     }
 }
 
@@ -144,50 +162,63 @@ pub fn if_found<T>(answer: Result<Response<T>, Status>) -> Result<Option<T>, Sta
     }
 }
 
-/// Every call that any service knows of, newest first, with one page of each list in memory.
+/// Every call that any service knows of, newest first, with two pages of each list in memory.
 pub fn all(client: &Client) -> impl Stream<Item = anyhow::Result<Case>> {
-    let lists = (List::<Operation>::new(), List::<Hold>::new(), List::<Run>::new());
-    stream::try_unfold(lists, move |(mut operations, mut holds, mut runs)| async move {
-        let heads = try_join!(operations.head(client), holds.head(client), runs.head(client))?;
-        let Some(id) = heads.0.max(heads.1).max(heads.2) else { return Ok(None) };
+    let lists = (List::<Operation>::open(client), List::<Hold>::open(client), List::<Run>::open(client));
+    stream::try_unfold((lists, Scales::default()), move |(mut lists, mut scales)| async move {
+        let (operations, holds, runs) = &mut lists;
+        let heads = [operations.head().await?, holds.head().await?, runs.head().await?];
+        let Some(id) = heads.into_iter().flatten().max() else { return Ok(None) };
         let mut tried = Vec::new();
-        while runs.head(client).await? == Some(id) {
+        while runs.head().await? == Some(id) {
             tried.extend(runs.take(id));
         }
-        let (operation, hold, run) =
-            (operations.take(id), holds.take(id), tried.into_iter().max_by_key(Run::retries));
-        let case = Case { id, operation, hold, run, scale: None, entry: None };
-        Ok(Some((case, (operations, holds, runs))))
+        let run = tried.into_iter().max_by_key(Run::retries);
+        let scale = match &run {
+            // A failure here comes up again at the second look, which knows what to make of it.
+            Some(run) => scales.of(client, run).await.unwrap_or_default(),
+            None => None,
+        };
+        let case = Case { id, operation: operations.take(id), hold: holds.take(id), run, scale, entry: None };
+        Ok(Some((case, (lists, scales))))
     })
 }
 
+/// Some records, and the token of the next page.
+type Page<T> = anyhow::Result<(Vec<T>, String)>;
+
 /// A record that its service lists newest first.
-trait Listed: Sized {
+trait Listed: Sized + Send + 'static {
     fn id(&self) -> anyhow::Result<OperationId>;
 
-    /// One page, and the token of the next.
-    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)>;
+    fn page(client: Client, page_token: String) -> impl Future<Output = Page<Self>> + Send;
 }
 
+/// The service reads the next page while this one is checked.
 struct List<T> {
+    client: Client,
     rows: VecDeque<(OperationId, T)>,
     /// Absent after the last page.
-    page_token: Option<String>,
+    next: Option<AbortOnDropHandle<Page<T>>>,
 }
 
 impl<T: Listed> List<T> {
-    fn new() -> Self {
-        Self { rows: VecDeque::new(), page_token: Some(String::new()) }
+    fn open(client: &Client) -> Self {
+        Self { client: client.clone(), rows: VecDeque::new(), next: Some(Self::ask(client, String::new())) }
+    }
+
+    fn ask(client: &Client, page_token: String) -> AbortOnDropHandle<Page<T>> {
+        AbortOnDropHandle::new(tokio::spawn(T::page(client.clone(), page_token)))
     }
 
     /// The id of the next row, if there is one.
-    async fn head(&mut self, client: &Client) -> anyhow::Result<Option<OperationId>> {
+    async fn head(&mut self) -> anyhow::Result<Option<OperationId>> {
         while self.rows.is_empty()
-            && let Some(page_token) = self.page_token.take()
+            && let Some(page) = self.next.take()
         {
-            let (rows, next) = T::page(client, page_token).await?;
+            let (rows, page_token) = page.await??;
+            self.next = (!page_token.is_empty()).then(|| Self::ask(&self.client, page_token));
             self.rows = rows.into_iter().map(|row| Ok((row.id()?, row))).collect::<anyhow::Result<_>>()?;
-            self.page_token = Some(next).filter(|token| !token.is_empty());
         }
         Ok(self.rows.front().map(|(id, _)| *id))
     }
@@ -202,7 +233,7 @@ impl Listed for Operation {
         self.operation_id.parse().context("admission listed a malformed id")
     }
 
-    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {
+    async fn page(client: Client, page_token: String) -> Page<Self> {
         let request = ListOperationsRequest { page_size: PAGE_SIZE, page_token, ..Default::default() };
         let page = client.admission().list_operations(request).await?.into_inner();
         Ok((page.operations, page.next_page_token))
@@ -214,7 +245,7 @@ impl Listed for Hold {
         self.hold_id.parse().context("payments listed a malformed id")
     }
 
-    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {
+    async fn page(client: Client, page_token: String) -> Page<Self> {
         let request = ListHoldsRequest { page_size: PAGE_SIZE, page_token, ..Default::default() };
         let page = client.payments().list_holds(request).await?.into_inner();
         Ok((page.holds, page.next_page_token))
@@ -226,7 +257,7 @@ impl Listed for Run {
         Ok(self.submission_id.derive())
     }
 
-    async fn page(client: &Client, page_token: String) -> anyhow::Result<(Vec<Self>, String)> {
+    async fn page(client: Client, page_token: String) -> Page<Self> {
         let source = RunSource::Delivery.into();
         let request = ListRunsRequest { page_size: PAGE_SIZE, page_token, source, ..Default::default() };
         let page = client.verification().list_runs(request).await?.into_inner();

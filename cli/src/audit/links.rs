@@ -4,9 +4,7 @@
 //! Each total only grows, and is compared with a counter that is read after it. So calls that are
 //! under way raise no false alarm.
 
-use std::collections::BTreeMap;
-
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use quittance_formats::{
     AccountId, Digest, OperationId,
     json::Canonical,
@@ -14,79 +12,50 @@ use quittance_formats::{
     receipt::{Decision, Receipt, Seal},
 };
 use quittance_proto::{
-    admission::v1::{
-        GetGrantRequest, GetPurchaseRequest, GrantCaps, Operation, OperationState, get_grant_request,
-    },
+    admission::v1::{GetGrantRequest, GetPurchaseRequest, Operation, OperationState, get_grant_request},
     payments::v1::Hold,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{
     REREADS_IN_FLIGHT,
     case::{self, Case, if_found},
     report::Finding,
     rules::{Breach, has_passed},
+    totals::{Total, Totals},
+    unless_damaged,
 };
 use crate::client::Client;
 
-/// What is kept of the cases seen so far. It grows with the grants and findings, not with the calls.
+/// What is kept of the cases seen so far.
 #[derive(Default)]
 pub struct Links {
-    grants: BTreeMap<String, Spending>,
-    reveals: BTreeMap<Digest, Delivery>,
-    /// Each with its purchase key.
-    recoveries: Vec<(Digest, Delivery)>,
+    grants: Totals<Spending>,
+    purchases: Totals<Purchase>,
 }
 
-struct Spending {
-    caps: GrantCaps,
-    dispatches: i64,
-    charged: i64,
-}
-
-struct Delivery {
-    operation: OperationId,
-    payer: AccountId,
-    /// The receipt of the paid reveal.
-    paid_by: Digest,
+/// The receipt of an operation that refers to another: a refund, a reveal or a recovery.
+pub fn linking_receipt(operation: &Operation, keys: &KeySet) -> Option<(Seal, Receipt)> {
+    let text = &operation.ending.as_ref()?.receipt;
+    // Most receipts have neither block, and are spared a second check of their signature.
+    let may_link = operation.refund.is_some() || text.contains(r#""finding_"#);
+    may_link.then(|| Receipt::verify(text, keys).ok())?
 }
 
 impl Links {
-    /// Takes note of a case, and checks its refunds.
-    pub async fn follow(
-        &mut self,
-        client: &Client,
-        case: &Case,
-        keys: &KeySet,
-    ) -> anyhow::Result<Vec<Finding>> {
-        let mut breaches = Vec::new();
-        if let Some(operation) = &case.operation {
-            self.count_spending(operation);
-            let text = operation.ending.as_ref().map_or("", |ending| &ending.receipt);
-            // Most receipts have neither block, and are spared a second check of their signature.
-            if (operation.refund.is_some() || text.contains(r#""finding_"#))
-                && let Ok((seal, receipt)) = Receipt::verify(text, keys)
-            {
-                self.note_finding(&seal, &receipt);
-                breaches.extend(check_refund(client, &receipt).await?);
-            }
-        }
-        if let Some(hold) = &case.hold {
-            breaches.extend(check_refunds_of(client, hold).await?);
-        }
-        Ok(breaches.iter().map(|breach| Finding::on(case.id, breach)).collect())
+    pub fn count_spending(&mut self, operation: &Operation) -> anyhow::Result<()> {
+        operation.grants.iter().try_for_each(|caps| {
+            let spending = Spending {
+                max_invocations: caps.max_invocations,
+                max_total: caps.max_total,
+                dispatches: has_passed(operation, OperationState::DispatchCommitted).into(),
+                charged: operation.ending.as_ref().map_or(0, |ending| ending.charged),
+            };
+            self.grants.add(&caps.grant_id, &spending)
+        })
     }
 
-    fn count_spending(&mut self, operation: &Operation) {
-        for caps in &operation.grants {
-            let unspent = || Spending { caps: caps.clone(), dispatches: 0, charged: 0 };
-            let spending = self.grants.entry(caps.grant_id.clone()).or_insert_with(unspent);
-            spending.dispatches += i64::from(has_passed(operation, OperationState::DispatchCommitted));
-            spending.charged =
-                spending.charged.saturating_add(operation.ending.as_ref().map_or(0, |it| it.charged));
-        }
-    }
-
-    fn note_finding(&mut self, seal: &Seal, receipt: &Receipt) {
+    pub fn note_finding(&mut self, seal: &Seal, receipt: &Receipt) -> anyhow::Result<()> {
         let particulars = &receipt.metadata.quittance;
         let delivery = |paid_by| Delivery {
             operation: particulars.operation_id,
@@ -96,61 +65,104 @@ impl Links {
         if let Some(reveal) = &receipt.metadata.finding_delivery
             && receipt.decision == Decision::Allow
         {
-            self.reveals.insert(reveal.purchase_intent_id, delivery(seal.id));
+            let purchase = Purchase { reveal: Some(delivery(seal.id)), recoveries: Vec::new() };
+            self.purchases.add(&reveal.purchase_intent_id.to_string(), &purchase)?;
         }
         if let Some(recovery) = &receipt.metadata.finding_recovery {
-            self.recoveries.push((recovery.purchase_key, delivery(recovery.original_delivery_receipt_id)));
+            let recoveries = vec![delivery(recovery.original_delivery_receipt_id)];
+            self.purchases.add(&recovery.purchase_key.to_string(), &Purchase { reveal: None, recoveries })?;
         }
+        Ok(())
     }
 
-    /// Checks the totals, once every case has been followed.
-    pub async fn finish(self, client: &Client) -> anyhow::Result<Vec<Finding>> {
-        let (mut findings, mut recovered) = (Vec::new(), BTreeMap::<OperationId, i64>::new());
-        for (key, recovery) in &self.recoveries {
-            match self
-                .reveals
-                .get(key)
-                .filter(|it| (&it.payer, it.paid_by) == (&recovery.payer, recovery.paid_by))
-            {
-                Some(reveal) => *recovered.entry(reveal.operation).or_default() += 1,
-                None => findings.push(Finding::on(recovery.operation, &Breach::RecoveryWithoutPurchase)),
-            }
-        }
-        for (reveal, delivered) in recovered {
-            let request = GetPurchaseRequest { operation_id: reveal.to_string(), max_recoveries: 0 };
-            let counted =
-                if_found(client.admission().get_purchase(request).await)?.map_or(0, |it| it.recoveries);
-            if delivered > counted {
-                findings.push(Finding::on(reveal, &Breach::RecoveriesUncounted { delivered, counted }));
-            }
-        }
-        let checks = stream::iter(self.grants.into_values()).map(|spending| spending.check(client));
-        let mut checks = checks.buffered(REREADS_IN_FLIGHT);
-        while let Some(finding) = checks.try_next().await? {
-            findings.extend(finding);
+    /// Checks the totals, once every case has been seen. Each item is the findings on one of them.
+    pub fn finish(self, client: &Client) -> anyhow::Result<impl Stream<Item = anyhow::Result<Vec<Finding>>>> {
+        let purchases = stream::iter(self.purchases.finish()?).map_ok(|(_, purchase)| purchase.check(client));
+        let grants = stream::iter(self.grants.finish()?).map_ok(async |(grant_id, spending)| {
+            unless_damaged(&grant_id, spending.check(client, &grant_id).await.map(Vec::from_iter))
+        });
+        Ok(purchases.try_buffered(REREADS_IN_FLIGHT).chain(grants.try_buffered(REREADS_IN_FLIGHT)))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Purchase {
+    reveal: Option<Delivery>,
+    recoveries: Vec<Delivery>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Delivery {
+    operation: OperationId,
+    payer: AccountId,
+    /// The receipt of the paid reveal.
+    paid_by: Digest,
+}
+
+impl Total for Purchase {
+    fn and(mut self, later: Self) -> Self {
+        self.recoveries.extend(later.recoveries);
+        Self { reveal: later.reveal.or(self.reveal), ..self }
+    }
+}
+
+impl Purchase {
+    async fn check(self, client: &Client) -> anyhow::Result<Vec<Finding>> {
+        let Self { reveal, recoveries } = self;
+        let (paid, unpaid): (Vec<_>, Vec<_>) = recoveries.iter().partition(|recovery| {
+            reveal.as_ref().is_some_and(|it| (&it.payer, it.paid_by) == (&recovery.payer, recovery.paid_by))
+        });
+        let stray = |recovery: &Delivery| Finding::on(recovery.operation, &Breach::RecoveryWithoutPurchase);
+        let mut findings = Vec::from_iter(unpaid.into_iter().map(stray));
+        if let Some(reveal) = reveal.filter(|_| !paid.is_empty()) {
+            let checked = check_recoveries(client, reveal.operation, paid.len().try_into()?).await;
+            findings.extend(unless_damaged(reveal.operation, checked.map(Vec::from_iter))?);
         }
         Ok(findings)
     }
 }
 
+async fn check_recoveries(
+    client: &Client,
+    reveal: OperationId,
+    delivered: i64,
+) -> anyhow::Result<Option<Breach>> {
+    let request = GetPurchaseRequest { operation_id: reveal.to_string(), max_recoveries: 0 };
+    let counted = if_found(client.admission().get_purchase(request).await)?.map_or(0, |it| it.recoveries);
+    Ok((delivered > counted).then_some(Breach::RecoveriesUncounted { delivered, counted }))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Spending {
+    max_invocations: i64,
+    max_total: i64,
+    dispatches: i64,
+    charged: i64,
+}
+
+impl Total for Spending {
+    fn and(self, later: Self) -> Self {
+        let dispatches = self.dispatches.saturating_add(later.dispatches);
+        Self { dispatches, charged: self.charged.saturating_add(later.charged), ..self }
+    }
+}
+
 impl Spending {
-    async fn check(self, client: &Client) -> anyhow::Result<Option<Finding>> {
-        let Self { caps, dispatches, charged } = self;
-        let request =
-            GetGrantRequest { grant: Some(get_grant_request::Grant::GrantId(caps.grant_id.clone())) };
+    async fn check(self, client: &Client, grant_id: &str) -> anyhow::Result<Option<Breach>> {
+        let Self { max_invocations, max_total, dispatches, charged } = self;
+        let request = GetGrantRequest { grant: Some(get_grant_request::Grant::GrantId(grant_id.into())) };
         let usage = client.admission().get_grant(request).await?.into_inner().usage.pop().unwrap_or_default();
         let is_over = |invocations, total| dispatches > invocations || charged > total;
-        let breach = quittance_formats::first_that_applies([
-            (is_over(caps.max_invocations, caps.max_total), Breach::GrantOverspent { dispatches, charged }),
+        Ok(quittance_formats::first_that_applies([
+            (is_over(max_invocations, max_total), Breach::GrantOverspent { dispatches, charged }),
             (is_over(usage.invocations, usage.total), Breach::BudgetUncounted { dispatches, charged }),
             (usage.revocation.is_some_and(|it| dispatches > it.invocations), Breach::UsedAfterRevocation),
-        ]);
-        Ok(breach.map(|breach| Finding::on(caps.grant_id, &breach)))
+        ]))
     }
 }
 
 /// A refund's receipt says what the ledger did, and names the receipt that its call really has.
-async fn check_refund(client: &Client, receipt: &Receipt) -> anyhow::Result<Option<Breach>> {
+pub async fn check_refund(client: &Client, receipt: &Receipt) -> anyhow::Result<Option<Breach>> {
     let particulars = &receipt.metadata.quittance;
     let Some(refund) = &particulars.refund else { return Ok(None) };
     let original = Case::read_at_rest(client, refund.original_operation_id).await?;
@@ -171,7 +183,7 @@ async fn check_refund(client: &Client, receipt: &Receipt) -> anyhow::Result<Opti
     Ok((seal.map(|seal| seal.id) != Some(refund.original_receipt_id)).then_some(Breach::OriginalDiffers))
 }
 
-async fn check_refunds_of(client: &Client, hold: &Hold) -> anyhow::Result<Vec<Breach>> {
+pub async fn check_refunds_of(client: &Client, hold: &Hold) -> anyhow::Result<Vec<Breach>> {
     let mut breaches = Vec::new();
     for made in &hold.refunds {
         let refund = case::operation(client, &made.refund_id).await?.and_then(|operation| operation.refund);

@@ -1,25 +1,30 @@
 //! `audit`: the promises, checked across the services while they run.
 //!
-//! Payments checks its own ledger. Then operations, holds and runs are read side by side, and each
+//! Payments checks its own ledger. Meanwhile operations, holds and runs are read side by side, and each
 //! call's three records are compared. Refunds, grants and recoveries tie several operations together.
 
 mod case;
 mod links;
 mod report;
 mod rules;
+mod totals;
 
-use std::{num::NonZero, pin::pin, sync::Arc};
+use std::{cell::RefCell, fmt::Display, num::NonZero, pin::pin, sync::Arc};
 
 use anyhow::Context as _;
 use case::Case;
 use clap::Args;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream, try_join};
 use links::Links;
-use quittance_formats::{OperationId, keys::KeySet};
-use quittance_proto::payments::v1::AuditLedgerRequest;
+use quittance_formats::{
+    OperationId,
+    keys::KeySet,
+    receipt::{Receipt, Seal},
+};
+use quittance_proto::payments::v1::{AuditLedgerRequest, AuditLedgerResponse};
 use report::{Finding, Report};
 use rules::Breach;
-use tonic::Status;
+use tonic::{Status, Streaming};
 use tonic_types::StatusExt;
 
 use crate::{Context, client::Client};
@@ -42,15 +47,24 @@ pub async fn ensure_passes(client: &Client) -> anyhow::Result<()> {
     audit(client, Report::to_stderr()).await
 }
 
-async fn audit(client: &Client, mut report: Report) -> anyhow::Result<()> {
-    check_ledger(client, &mut report).await.context("cannot audit the ledger")?;
-    check_calls(client, &mut report).await.context("cannot audit the operations")?;
-    report.finish()
+async fn audit(client: &Client, report: Report) -> anyhow::Result<()> {
+    const LEDGER: &str = "cannot audit the ledger";
+    // Payments refuses a caller who may not audit, before any operation is looked at.
+    let parts = client.payments().audit_ledger(AuditLedgerRequest {}).await.context(LEDGER)?.into_inner();
+    let report = RefCell::new(report);
+    try_join!(
+        check_ledger(parts, &report).map_err(|error| error.context(LEDGER)),
+        check_calls(client, &report).map_err(|error| error.context("cannot audit the operations")),
+    )?;
+    report.into_inner().finish()
 }
 
-async fn check_ledger(client: &Client, report: &mut Report) -> anyhow::Result<()> {
-    let mut parts = client.payments().audit_ledger(AuditLedgerRequest {}).await?.into_inner();
+async fn check_ledger(
+    mut parts: Streaming<AuditLedgerResponse>,
+    report: &RefCell<Report>,
+) -> anyhow::Result<()> {
     while let Some(part) = parts.message().await? {
+        let mut report = report.borrow_mut();
         report.count(|checked| {
             checked.accounts += part.accounts;
             checked.holds += part.holds;
@@ -61,47 +75,94 @@ async fn check_ledger(client: &Client, report: &mut Report) -> anyhow::Result<()
     Ok(())
 }
 
-async fn check_calls(client: &Client, report: &mut Report) -> anyhow::Result<()> {
+async fn check_calls(client: &Client, report: &RefCell<Report>) -> anyhow::Result<()> {
     let keys = Arc::new(client.keys().await?.trusting_compromised());
     let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let screened =
+    let batches =
         case::all(client).try_chunks(CASES_PER_TASK).map_err(|cut_short| cut_short.1).map_ok(|cases| {
             let keys = keys.clone();
-            let task = tokio::task::spawn_blocking(move || (screen(&cases, &keys), cases));
-            async { anyhow::Ok(task.await?) }
+            let screen = move || Vec::from_iter(cases.into_iter().map(|case| Screened::of(case, &keys)));
+            tokio::task::spawn_blocking(screen).err_into::<anyhow::Error>()
         });
-    let mut screened = pin!(screened.try_buffered(threads));
+    let mut batches = pin!(batches.try_buffered(threads + 1));
     let mut links = Links::default();
-    while let Some(((operations, suspects), cases)) = screened.try_next().await? {
-        for case in &cases {
-            links.follow(client, case, &keys).await?.iter().try_for_each(|finding| report.add(finding))?;
+    while let Some(batch) = batches.try_next().await? {
+        let mut operations = 0;
+        for screened in &batch {
+            if let Some(operation) = &screened.case.operation {
+                operations += 1;
+                links.count_spending(operation)?;
+            }
+            if let Some((seal, receipt)) = screened.linking_receipt.as_deref() {
+                links.note_finding(seal, receipt)?;
+            }
         }
-        let mut confirmed = stream::iter(suspects).map(|id| confirm(client, id)).buffered(REREADS_IN_FLIGHT);
-        while let Some(findings) = confirmed.try_next().await? {
-            findings.iter().try_for_each(|finding| report.add(finding))?;
-        }
-        report.count(|checked| checked.operations += operations);
+        let follow_ups = batch.iter().filter(|it| it.needs_follow_up()).map(|it| it.follow_up(client));
+        report_all(stream::iter(follow_ups).buffered(REREADS_IN_FLIGHT), report).await?;
+        report.borrow_mut().count(|checked| checked.operations += operations);
     }
-    links.finish(client).await?.iter().try_for_each(|finding| report.add(finding))
+    report_all(links.finish(client)?, report).await
 }
 
-/// Counts the operations, and picks out the cases that look wrong. The three lists are read at
-/// different moments, so a call that was under way may only look so.
-fn screen(cases: &[Case], keys: &KeySet) -> (i64, Vec<OperationId>) {
-    let operations = cases.iter().map(|case| i64::from(case.operation.is_some())).sum();
-    let suspects = cases.iter().filter(|case| !rules::check(case, keys).is_empty());
-    (operations, suspects.map(|case| case.id).collect())
+async fn report_all(
+    findings: impl Stream<Item = anyhow::Result<Vec<Finding>>>,
+    report: &RefCell<Report>,
+) -> anyhow::Result<()> {
+    findings.try_for_each(async |found| found.iter().try_for_each(|it| report.borrow_mut().add(it))).await
 }
 
-async fn confirm(client: &Client, id: OperationId) -> anyhow::Result<Vec<Finding>> {
-    let case = match Case::read_at_rest(client, id).await {
-        Ok(case) => case,
-        Err(error) if is_damage(&error) => return Ok(vec![Finding::on(id, &Breach::RecordDamaged)]),
-        Err(error) => return Err(error),
-    };
+/// A case after the checks that need nothing more from the services.
+struct Screened {
+    case: Case,
+    /// The three lists are read at different moments, so a call that was under way may only look wrong.
+    looks_wrong: bool,
+    linking_receipt: Option<Box<(Seal, Receipt)>>,
+}
+
+impl Screened {
+    fn of(case: Case, keys: &KeySet) -> Self {
+        let linking_receipt = case.operation.as_ref().and_then(|it| links::linking_receipt(it, keys));
+        let looks_wrong = !rules::check(&case, keys).is_empty();
+        Self { case, looks_wrong, linking_receipt: linking_receipt.map(Box::new) }
+    }
+
+    fn needs_follow_up(&self) -> bool {
+        let is_refunded = self.case.hold.as_ref().is_some_and(|hold| !hold.refunds.is_empty());
+        self.looks_wrong || is_refunded || self.linking_receipt.is_some()
+    }
+
+    async fn follow_up(&self, client: &Client) -> anyhow::Result<Vec<Finding>> {
+        let (id, mut findings) = (self.case.id, Vec::new());
+        if let Some((_, receipt)) = self.linking_receipt.as_deref() {
+            let checked = links::check_refund(client, receipt).await;
+            findings.extend(unless_damaged(id, checked.map(Vec::from_iter))?);
+        }
+        if let Some(hold) = &self.case.hold {
+            findings.extend(unless_damaged(id, links::check_refunds_of(client, hold).await)?);
+        }
+        if self.looks_wrong {
+            findings.extend(unless_damaged(id, confirm(client, id).await)?);
+        }
+        Ok(findings)
+    }
+}
+
+async fn confirm(client: &Client, id: OperationId) -> anyhow::Result<Vec<Breach>> {
+    let case = Case::read_at_rest(client, id).await?;
     // The receipt may be signed with a key that is newer than the audit.
-    let breaches = rules::check(&case, &client.keys().await?.trusting_compromised());
-    Ok(breaches.into_iter().map(|breach| Finding::on(id, &breach)).collect())
+    Ok(rules::check(&case, &client.keys().await?.trusting_compromised()))
+}
+
+/// The findings of a check. If it met a record that cannot be read, that is the finding, and the audit goes on.
+fn unless_damaged(
+    subject: impl Display,
+    checked: anyhow::Result<Vec<Breach>>,
+) -> anyhow::Result<Vec<Finding>> {
+    let breaches = match checked {
+        Err(error) if is_damage(&error) => vec![Breach::RecordDamaged],
+        checked => checked?,
+    };
+    Ok(breaches.iter().map(|breach| Finding::on(&subject, breach)).collect())
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {

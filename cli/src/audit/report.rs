@@ -3,12 +3,12 @@
 use std::fmt;
 
 use anyhow::ensure;
-use indicatif::{ProgressBar, ProgressFinish};
+use indicatif::ProgressBar;
 use quittance_proto::payments::v1::LedgerFault;
 use serde::Serialize;
 
 use super::rules::Breach;
-use crate::output::{Output, note};
+use crate::output::{Output, note, progress};
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -64,7 +64,6 @@ const JSON_START: &str = r#"{"findings":["#;
 pub struct Report {
     /// Without one, findings go to stderr and there is no summary.
     out: Option<Output>,
-    /// Hidden unless stderr is a terminal.
     progress: ProgressBar,
     checked: Checked,
     findings: u64,
@@ -77,14 +76,18 @@ impl Report {
     }
 
     pub fn to_stderr() -> Self {
-        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        Self { out: None, progress, checked: Checked::default(), findings: 0, failures: 0 }
+        Self {
+            out: None,
+            progress: progress::spinner(),
+            checked: Checked::default(),
+            findings: 0,
+            failures: 0,
+        }
     }
 
     pub fn count(&mut self, more: impl FnOnce(&mut Checked)) {
         more(&mut self.checked);
         self.progress.set_message(self.checked.to_string());
-        self.progress.tick();
     }
 
     pub fn add(&mut self, finding: &Finding) -> anyhow::Result<()> {

@@ -20,7 +20,9 @@ use crate::word::Word;
 #[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Breach {
-    #[error("one of its stored records cannot be read")]
+    #[error(
+        "a stored record of it, or one that it refers to, cannot be read; restore that row from a backup"
+    )]
     RecordDamaged,
     #[error("admission has no such operation, but the ledger has {0}")]
     HoldWithoutOperation(Money),

@@ -7,7 +7,7 @@ use quittance_formats::{AccountId, OperationId, Tenant};
 use quittance_runtime::db::{Database, DbError};
 
 use crate::{
-    domain::{Entry, Fault, Hold, SourceId, Transfer, check_source, check_transfer},
+    domain::{Entry, EntryId, Fault, Hold, SourceId, Transfer, check_source, check_transfer},
     store::audit::{Reader, Sources, Stored},
 };
 
@@ -55,10 +55,10 @@ fn last_if_full<T>(rows: &[T], size: u16) -> Option<&T> {
 
 async fn accounts(reader: &Reader, after: Option<AccountId>) -> Step {
     let rows = reader.accounts(after.as_ref(), PAGE).await?;
-    let damaged = rows.iter().filter(|row| !row.is_intact);
-    let faults = damaged.map(|row| (row.record.id.to_string(), Fault::DamagedRow)).collect();
+    let damaged = rows.iter().filter(|row| row.record.is_none());
+    let faults = damaged.map(|row| (row.key.to_string(), Fault::DamagedRow)).collect();
     let next = match last_if_full(&rows, PAGE) {
-        Some(last) => Stage::Accounts { after: Some(last.record.id.clone()) },
+        Some(last) => Stage::Accounts { after: Some(last.key.clone()) },
         None => Stage::Journal(Sources::All),
     };
     Ok((Part { accounts: rows.len(), faults, ..Part::default() }, Some(next)))
@@ -79,21 +79,21 @@ async fn journal(reader: &Reader, range: Sources) -> Step {
     let entries = reader.entries(range, ENTRIES_PAGE).await?;
     // Every page reaches back to this source, though its own entries may be cut short.
     let oldest = last_if_full(&holds, PAGE)
-        .map(|last| last.record.id.derive())
-        .max(last_if_full(&transfers, PAGE).map(|last| last.record.order.id))
-        .max(last_if_full(&entries, ENTRIES_PAGE).map(|last| last.id.source));
+        .map(|last| last.key)
+        .max(last_if_full(&transfers, PAGE).map(|last| last.key))
+        .max(last_if_full(&entries, ENTRIES_PAGE).map(|last| last.key.source));
 
     let mut sources = BTreeMap::<SourceId, Source>::new();
     for hold in holds {
-        let source = sources.entry(hold.record.id.derive()).or_default();
+        let source = sources.entry(hold.key).or_default();
         source.hold = Some(hold);
     }
     for transfer in transfers {
-        let source = sources.entry(transfer.record.order.id).or_default();
+        let source = sources.entry(transfer.key).or_default();
         source.transfer = Some(transfer);
     }
     for entry in entries.into_iter().rev() {
-        sources.entry(entry.id.source).or_default().entries.push(entry);
+        sources.entry(entry.key.source).or_default().add(entry);
     }
     sources.retain(|id, _| Some(*id) >= oldest);
 
@@ -121,9 +121,10 @@ async fn journal(reader: &Reader, range: Sources) -> Step {
 /// A hold or a transfer, with its entries.
 #[derive(Default)]
 struct Source {
-    hold: Option<Stored<Hold>>,
-    transfer: Option<Stored<Transfer>>,
+    hold: Option<Stored<SourceId, Hold>>,
+    transfer: Option<Stored<SourceId, Transfer>>,
     entries: Vec<Entry>,
+    has_damaged_entry: bool,
 }
 
 impl Source {
@@ -131,11 +132,11 @@ impl Source {
     async fn read_at_rest(reader: &Reader, id: SourceId) -> Result<Self, DbError> {
         let mut before = Self::read_owner(reader, id).await?;
         loop {
-            let mut entries = reader.entries(Sources::Only(id), ENTRIES_PAGE).await?;
-            let after = Self::read_owner(reader, id).await?;
+            let entries = reader.entries(Sources::Only(id), ENTRIES_PAGE).await?;
+            let mut after = Self::read_owner(reader, id).await?;
             if (&after.hold, &after.transfer) == (&before.hold, &before.transfer) {
-                entries.reverse();
-                return Ok(Self { entries, ..after });
+                entries.into_iter().rev().for_each(|entry| after.add(entry));
+                return Ok(after);
             }
             before = after;
         }
@@ -144,23 +145,33 @@ impl Source {
     async fn read_owner(reader: &Reader, id: SourceId) -> Result<Self, DbError> {
         let hold = reader.holds(Sources::Only(id), 1).await?.pop();
         let transfer = reader.transfers(Sources::Only(id), 1).await?.pop();
-        Ok(Self { hold, transfer, entries: Vec::new() })
+        Ok(Self { hold, transfer, ..Self::default() })
+    }
+
+    fn add(&mut self, entry: Stored<EntryId, Entry>) {
+        self.has_damaged_entry |= entry.record.is_none();
+        self.entries.extend(entry.record);
     }
 
     fn check(&self) -> Result<(), Fault> {
-        let (hold, transfer) = (self.hold.as_ref(), self.transfer.as_ref());
-        if hold.is_some_and(|it| !it.is_intact) || transfer.is_some_and(|it| !it.is_intact) {
+        if self.has_damaged_entry {
             return Err(Fault::DamagedRow);
         }
-        check_source(hold.map(|it| &it.record), &self.entries)?;
-        check_transfer(transfer.map(|it| &it.record), &self.entries)
+        let (hold, transfer) = (intact(self.hold.as_ref())?, intact(self.transfer.as_ref())?);
+        check_source(hold, &self.entries)?;
+        check_transfer(transfer, &self.entries)
     }
 
     /// A transfer goes by its account, and anything else by its hold.
     fn subject(&self, id: SourceId) -> String {
         let hold: OperationId = id.derive();
-        let entry = self.transfer.as_ref().map(|it| &it.record.entry).or(self.entries.first());
+        let entry =
+            self.transfer.as_ref().and_then(|it| Some(&it.record.as_ref()?.entry)).or(self.entries.first());
         let transfer = entry.filter(|entry| entry.cause.requested.is_some());
         transfer.map_or_else(|| hold.to_string(), |entry| entry.account.to_string())
     }
+}
+
+fn intact<R>(row: Option<&Stored<SourceId, R>>) -> Result<Option<&R>, Fault> {
+    row.map(|row| row.record.as_ref().ok_or(Fault::DamagedRow)).transpose()
 }

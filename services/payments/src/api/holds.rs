@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quittance_formats::{Rail, Tenant};
+use quittance_formats::{OperationId, Rail, Tenant};
 use quittance_proto::{
     convert::read_rail,
     payments::v1::{self as pb, hold_result, refund_result, settle_item, settle_result},
@@ -107,8 +107,12 @@ impl Api {
             Some(checked("state", request.state)?).filter(|state| *state != pb::HoldState::Unspecified);
         let page = Page::read(request.page_size, &request.page_token, ("holds", request.state))?;
         let mut holds = store::list_holds(&self.database, &tenant, state, &page).await?;
-        let next_page_token = page.finish(&mut holds, |last| last.id);
-        Ok(pb::ListHoldsResponse { holds: holds.into_iter().map(Into::into).collect(), next_page_token })
+        let next_page_token = page.finish(&mut holds, |(id, _)| *id);
+        let present = |(id, hold): (OperationId, Option<Hold>)| {
+            let damaged = || pb::Hold { hold_id: id.to_string(), damaged: true, ..Default::default() };
+            hold.map_or_else(damaged, Into::into)
+        };
+        Ok(pb::ListHoldsResponse { holds: holds.into_iter().map(present).collect(), next_page_token })
     }
 }
 

@@ -23,7 +23,7 @@ pub enum Fault {
     BalanceDiffersFromEntries(Balances),
     #[error("entry {0} of the account's statement does not follow from the one before it")]
     BrokenStatement(i64),
-    #[error("the row's columns disagree with its body")]
+    #[error("one of its rows cannot be read, or has columns that disagree with its body")]
     DamagedRow,
 }
 

@@ -1,16 +1,25 @@
 //! What an audit reads. Each query sees one committed state, and holds no lock.
 
 use quittance_formats::{AccountId, OperationId, Tenant, Timestamp};
-use quittance_runtime::db::{Body, Database, DbError, Query};
+use quittance_runtime::db::{Database, DbError, FromColumns, Kind, Query, Value};
 
-use super::{entries, holds::state_column, transfers};
+use super::{entries, holds::state_column, legible, transfers};
 use crate::domain::{Account, Balances, Entry, EntryId, Hold, SourceId, Transfer};
 
-/// A record, and whether the columns that repeat parts of its body agree with it.
+/// A row's key and its record. It has none if it cannot be read, or if its columns disagree with its body.
 #[derive(PartialEq)]
-pub struct Stored<R> {
-    pub record: R,
-    pub is_intact: bool,
+pub struct Stored<Key, R> {
+    pub key: Key,
+    pub record: Option<R>,
+}
+
+impl FromColumns for Stored<EntryId, Entry> {
+    const KINDS: &'static [Kind] = Entry::KINDS;
+
+    fn from_values(values: Vec<Value>) -> Result<Self, DbError> {
+        let (_tenant, key): (String, _) = FromColumns::from_values(values.iter().take(2).cloned().collect())?;
+        Ok(Self { key, record: Entry::from_values(values).ok() })
+    }
 }
 
 /// Which sources to read, newest first.
@@ -31,14 +40,14 @@ impl Reader {
         &self,
         after: Option<&AccountId>,
         limit: u16,
-    ) -> Result<Vec<Stored<Account>>, DbError> {
-        let query =
-            Query::new("SELECT available, held, body FROM accounts WHERE tenant = ?").bind(&self.tenant);
+    ) -> Result<Vec<Stored<AccountId, Account>>, DbError> {
+        let query = Query::new("SELECT account_id, available, held, body FROM accounts WHERE tenant = ?")
+            .bind(&self.tenant);
         let query =
             query.and("account_id > ?", after).then("ORDER BY account_id LIMIT ?").bind(i64::from(limit));
-        let stored = |(available, held, Body(record)): (_, _, Body<Account>)| Stored {
-            is_intact: record.balances == Balances { available, held },
-            record,
+        let stored = |(key, available, held, body)| Stored {
+            key,
+            record: legible(body).filter(|it: &Account| it.balances == Balances { available, held }),
         };
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }
@@ -68,42 +77,51 @@ impl Reader {
             .collect())
     }
 
-    pub async fn holds(&self, sources: Sources, limit: u16) -> Result<Vec<Stored<Hold>>, DbError> {
+    pub async fn holds(&self, sources: Sources, limit: u16) -> Result<Vec<Stored<SourceId, Hold>>, DbError> {
         let hold_of = |source: SourceId| -> Option<OperationId> { Some(source.derive()) };
-        let query = Query::new("SELECT state, due_at, card_due_at, body FROM holds WHERE tenant = ?")
-            .bind(&self.tenant);
+        let query =
+            Query::new("SELECT hold_id, state, due_at, card_due_at, body FROM holds WHERE tenant = ?")
+                .bind(&self.tenant);
         let query = match sources {
             Sources::All => query,
             Sources::Before(source) => query.and("hold_id < ?", hold_of(source)),
             Sources::Only(source) => query.and("hold_id = ?", hold_of(source)),
         };
-        let stored =
-            |(state, due_at, card_due_at, Body(record)): (i64, Option<Timestamp>, _, Body<Hold>)| Stored {
-                is_intact: (state, due_at, card_due_at)
-                    == (state_column(record.state.into()), record.due_at(), record.card_due_at()),
-                record,
-            };
+        let stored = |(id, state, due_at, card_due_at, body): (OperationId, i64, Option<Timestamp>, _, _)| {
+            let columns = |it: &Hold| (it.id, state_column(it.state.into()), it.due_at(), it.card_due_at());
+            let record = legible(body).filter(|hold| columns(hold) == (id, state, due_at, card_due_at));
+            Stored { key: id.derive(), record }
+        };
         let query = query.then("ORDER BY hold_id DESC LIMIT ?").bind(i64::from(limit));
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }
 
-    pub async fn transfers(&self, sources: Sources, limit: u16) -> Result<Vec<Stored<Transfer>>, DbError> {
-        let query =
-            Query::new("SELECT payout_state, body FROM transfers WHERE tenant = ?").bind(&self.tenant);
+    pub async fn transfers(
+        &self,
+        sources: Sources,
+        limit: u16,
+    ) -> Result<Vec<Stored<SourceId, Transfer>>, DbError> {
+        let query = Query::new("SELECT transfer_id, payout_state, body FROM transfers WHERE tenant = ?")
+            .bind(&self.tenant);
         let query = match sources {
             Sources::All => query,
             Sources::Before(source) => query.then("AND transfer_id < ?").bind(source),
             Sources::Only(source) => query.then("AND transfer_id = ?").bind(source),
         };
-        let stored = |(state, Body(record)): (Option<i64>, Body<Transfer>)| Stored {
-            is_intact: state == transfers::state_column(&record),
-            record,
+        let stored = |(key, state, body): (_, Option<i64>, _)| Stored {
+            key,
+            record: legible(body)
+                .filter(|it: &Transfer| (key, state) == (it.order.id, transfers::state_column(it))),
         };
         let query = query.then("ORDER BY transfer_id DESC LIMIT ?").bind(i64::from(limit));
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }
 
-    pub async fn entries(&self, sources: Sources, limit: u16) -> Result<Vec<Entry>, DbError> {
+    pub async fn entries(
+        &self,
+        sources: Sources,
+        limit: u16,
+    ) -> Result<Vec<Stored<EntryId, Entry>>, DbError> {
         let at = |source, position| EntryId { source, step: position, leg: position };
         let query = Query::new(entries::SELECT).then("FROM entries WHERE tenant = ?").bind(&self.tenant);
         let query = match sources {

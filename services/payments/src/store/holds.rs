@@ -7,6 +7,7 @@ use quittance_runtime::{
     page::Page,
 };
 
+use super::legible;
 use crate::domain::{Hold, HoldKey};
 
 impl Record for Hold {
@@ -27,15 +28,17 @@ pub(super) fn state_column(state: pb::HoldState) -> i64 {
     i32::from(state).into()
 }
 
+/// Newest first. A damaged row has only its id.
 pub async fn list_holds(
     database: &Database,
     tenant: &Tenant,
     state: Option<pb::HoldState>,
     page: &Page<OperationId>,
-) -> Result<Vec<Hold>, DbError> {
+) -> Result<Vec<(OperationId, Option<Hold>)>, DbError> {
     // SQLite takes an index over a clustered table only if the index covers the query. So the body has a
     // query of its own, or a rare state would cost a scan of every hold.
-    let select = "SELECT (SELECT body FROM holds WHERE tenant = listed.tenant AND hold_id = listed.hold_id)
+    let select =
+        "SELECT hold_id, (SELECT body FROM holds WHERE tenant = listed.tenant AND hold_id = listed.hold_id)
         FROM holds AS listed WHERE tenant = ?";
     let query = Query::new(select)
         .bind(tenant)
@@ -43,7 +46,7 @@ pub async fn list_holds(
         .and("hold_id < ?", page.after)
         .then("ORDER BY hold_id DESC LIMIT ?")
         .bind(page.limit());
-    database.records(query).await
+    Ok(database.fetch(query).await?.into_iter().map(|(id, body)| (id, legible(body))).collect())
 }
 
 /// Open holds whose time is up, of any tenant, the longest overdue first.
