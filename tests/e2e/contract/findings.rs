@@ -2,7 +2,12 @@
 
 use futures::future::join_all;
 use quittance_formats::{
-    Digest, Rail, constraint::UNSUPPORTED_CARRIER_URN, finding, keys::Sign, receipt::Comparison,
+    Digest, Rail,
+    constraint::{Constraint, UNSUPPORTED_CARRIER_URN},
+    finding,
+    grant::Grant,
+    keys::Sign,
+    receipt::Comparison,
 };
 use quittance_proto::{
     admission::v1::{
@@ -254,6 +259,18 @@ async fn only_the_buyer_recovers_and_only_until_a_refund() {
     let token = market.issue(IssueGrantRequest { holder_key, ..recovery.clone().grant(1) }).await;
     let stranger = super::Held { token, holder: 2 }.sign(renamed(&recovery, "holder"), false);
     assert_refused(&market.buy(stranger).await.operation, "finding", "another buyer");
+    let held = market.issue_held(renamed(&recovery, "delegated").grant(1)).await;
+    let changes: [fn(&mut Grant); _] = [
+        |it| drop(it.constraints.remove(1)),
+        |it| {
+            let Constraint::RequireFindingRecovery(marker) = &mut it.constraints[1] else { panic!() };
+            marker.max_recoveries = 1.try_into().unwrap();
+        },
+    ];
+    for change in changes {
+        let order = held.delegate(2, change).sign(renamed(&recovery, "changed"), false);
+        assert_eq!(refusal(market.invoke(order).await, Code::PermissionDenied).reason, "INVALID_DELEGATION");
+    }
     let purchase = fair.reveal("").0.terms.unwrap().constraints.remove(1);
     let both = renamed(&recovery, "both").with_terms(|terms| terms.constraints.push(purchase));
     assert_refused(&market.buy(both).await.operation, "delivery_contract", "only one purchase or recovery");

@@ -7,7 +7,9 @@ mod delegation;
 mod findings;
 mod preflight;
 mod refunds;
+mod specifications;
 mod states;
+mod wire;
 
 use quittance_formats::{
     Hex,

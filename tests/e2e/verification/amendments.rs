@@ -1,6 +1,6 @@
 //! What can happen to a finished run, and what cannot.
 
-use quittance_formats::Digest;
+use quittance_formats::{Digest, UserId};
 use quittance_proto::verification::v1::{self as api, CurrentVerdict};
 use serde_json::{Value, json};
 use tonic::Code;
@@ -95,7 +95,10 @@ async fn no_verdict_survives_a_revocation_that_races_it() {
 async fn the_database_itself_keeps_a_finished_run_immutable() {
     let lab = Lab::open().await;
     let run = lab.submit(&lab.publish(&Folder::puppet("immutable")).await, REFUTED).await;
-    let run = lab.revoke(&run, "Once.").await.unwrap();
+    let ops = lab.principal("ops", &["operator"]).await;
+    let run = ops.revoke(&run, "Once.").await.unwrap();
+    assert_eq!(run["revocation"]["revoked_by_user_id"], UserId::of_principal("ops").as_str());
+    assert_eq!(lab.log(&run, "check").await.unwrap(), &REFUTED.as_bytes()[1..]);
     let mut sql = lab.sql(Service::Verification).await;
     for statement in [
         "UPDATE runs SET result = 'verified'",
@@ -132,7 +135,7 @@ async fn a_redaction_erases_the_log_from_the_database_files() {
     let revision = lab.publish(&Folder::puppet("leaky")).await;
     let (run, other) =
         (lab.submit(&revision, format!("p{SECRET}")).await, lab.submit(&revision, REFUTED).await);
-    lab.withdraw(&run).await.unwrap();
+    let operator = lab.withdraw(&run).await.unwrap().attempt.unwrap().user_id;
     let is_on_disk = || {
         let files = std::fs::read_dir(lab.data())
             .unwrap()
@@ -167,6 +170,8 @@ async fn a_redaction_erases_the_log_from_the_database_files() {
         (&json!(0), format!("sha256:{}", Digest::of("")))
     );
     assert_eq!(after["redaction"]["original_content_hash"], before["content_hash"]);
+    assert_eq!(after["redaction"]["reason"], "secret_material");
+    assert_eq!(after["redaction"]["redacted_by_user_id"], operator);
     assert_eq!(after["redaction"]["original_size_bytes"], SECRET.len() * 1000);
     assert_eq!(lab.log(&run, "check").await.unwrap(), b"");
     assert_eq!(lab.log(&other, "check").await.unwrap(), &REFUTED.as_bytes()[1..]);

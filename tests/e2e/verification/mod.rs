@@ -6,6 +6,7 @@ pub mod lab;
 mod pages;
 mod people;
 mod publishing;
+mod record;
 mod recovery;
 mod runs;
 mod sealing;

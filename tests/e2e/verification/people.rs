@@ -30,6 +30,7 @@ impl Client {
             stage_key: "panel".into(),
             decision: decision.into(),
             rationale_md: "I read it.".into(),
+            agent_configuration: r#"{ "model": 1 }"#.into(),
             ..Default::default()
         };
         Ok(self.verification().respond_to_review(request).await?.into_inner().process.unwrap())
@@ -118,6 +119,12 @@ async fn a_quorum_decides_and_reviewers_are_blind_until_it_has() {
         let (run, process) = (alice.again(&run).await, alice.process(&run).await.unwrap());
         assert_eq!(run["result"], result);
         assert_eq!(process.steps.iter().map(|step| step.outstanding).collect::<Vec<_>>(), [3, 2, 1, 0]);
+        let kept = |it: &api::ReviewResponse| {
+            (it.decision(), it.rationale_md.clone(), it.agent_configuration.clone())
+        };
+        let given =
+            decisions.map(|decision| (decision, "I read it.".to_owned(), r#"{"model":1}"#.to_owned()));
+        assert_eq!(Vec::from_iter(process.responses.iter().map(kept)), given);
         let mechanism = json!({
             "review_process_id": process.review_process_id,
             "review_protocol_id": process.review_protocol_id,
@@ -201,6 +208,12 @@ async fn a_partners_word_decides_and_a_withdrawal_stops_later_stages() {
         refusal(bob.attest(&run, RunResult::Verified, "").await, Code::PermissionDenied);
         refusal(lab.attest(&run, RunResult::Verified, "").await, Code::PermissionDenied);
         refusal(carol.attest(&run, RunResult::Error, "").await, Code::InvalidArgument);
+        let wordy = "x".repeat(501 - "lot ".len()).leak();
+        assert!(
+            refusal(carol.attest(&run, RunResult::Verified, wordy).await, Code::InvalidArgument)
+                .message
+                .contains("500")
+        );
         if withdraws {
             bob.withdraw(&run).await.unwrap();
         }
@@ -215,7 +228,16 @@ async fn a_partners_word_decides_and_a_withdrawal_stops_later_stages() {
             (text(&run["result"]), run["stage_results"].as_array().unwrap().len()),
             (result.into(), stages)
         );
-        assert_eq!(run["stage_results"][0]["mechanism"]["external"]["rule_owner"], "partner");
+        let stage = &run["stage_results"][0];
+        let external = json!({
+            "system": "A lab",
+            "reference": "ord-1",
+            "rule_owner": "partner",
+            "evidence_hash": null,
+            "attested_by_user_id": CAROL,
+            "attested_at": text(&stage["finished_at"]),
+        });
+        assert_eq!(stage["mechanism"]["external"], external);
     }
     lab.close().await;
 }

@@ -95,6 +95,14 @@ async fn a_folder_that_cannot_work_is_refused_with_its_cause() {
         (base().with("cases/check/verified/yes/submission/anser", ""), "never find submission/anser"),
         (base().append("limits = { deadline = '11min' }"), "`deadline` must be"),
         (base().puppet_stage("check", ""), "same key"),
+        (base().edit("'check'", &format!("'{}'", "k".repeat(41))), "1 to 40"),
+        ((0..10).fold(base(), |it, key| it.puppet_stage(&key.to_string(), "")), "1 to 10 stages"),
+        (
+            (0..20)
+                .fold(base(), |it, role| it.edit("roles = [", &format!("roles = [{{ name = '{role}' }},"))),
+            "20 roles",
+        ),
+        (base().assay(None, "1h").edit("A lab", &"s".repeat(201)), "1 to 200"),
         (base().scored_by("other"), "`score.stage`"),
         (base().stage("panel", "review", &review(1)), "more than half"),
         (base().append(sealing).append("score_release_at = 2041-01-01T00:00:00Z"), "may not come before"),

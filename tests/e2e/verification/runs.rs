@@ -181,6 +181,9 @@ async fn a_score_must_lie_on_the_scale_and_counts_only_if_every_stage_passes() {
     let results: Vec<_> =
         run["stage_results"].as_array().unwrap().iter().map(|stage| &stage["result"]).collect();
     assert_eq!(results, ["verified", "refuted"]);
+    for part in ["`check`: verified", "`shape`: refuted", "is not JSON"] {
+        assert!(text(&run["evidence_md"]).contains(part), "{run:#}");
+    }
     assert_eq!((&run["result"], &run["score"]), (&json!("refuted"), &Value::Null));
     lab.close().await;
 }

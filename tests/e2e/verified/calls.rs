@@ -180,6 +180,15 @@ async fn a_revocation_moves_no_money_and_flags_the_operation() {
         .await;
     assert_eq!(listed.unwrap().get_ref().operations.len(), 2);
     refusal(market.rerun(&run, "again").await, Code::FailedPrecondition);
+    for statement in [
+        "UPDATE deliveries SET body = body",
+        "UPDATE deliveries SET revocation = NULL",
+        "DELETE FROM deliveries",
+    ] {
+        let error =
+            market.sql(Service::Verification).await.try_execute(statement).await.expect_err(statement);
+        assert!(error.to_string().contains("immutable"), "{statement}: {error}");
+    }
     assert_eq!(market.balance("bob").await, (300, 0));
     assert!(market.cli("audit").await.succeeds().stdout.contains("RUN_REVOKED"));
 }
