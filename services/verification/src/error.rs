@@ -1,5 +1,6 @@
 //! Everything that the service can refuse, and how the API reports it.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use quittance_runtime::batch::Lost;
@@ -56,6 +57,19 @@ pub enum Error {
 impl Error {
     pub fn not_found(kind: &'static str, name: impl ToString) -> Self {
         Self::NotFound { kind, name: name.to_string() }
+    }
+
+    /// Refuses more than `most` bytes, which is a whole number of KiB.
+    pub fn check_size(what: impl Display, bytes: usize, most: usize) -> Result<()> {
+        if bytes <= most {
+            return Ok(());
+        }
+        let limit = if most.is_multiple_of(1 << 20) {
+            format!("{} MiB", most >> 20)
+        } else {
+            format!("{} KiB", most >> 10)
+        };
+        Err(Self::TooLarge { what: what.to_string(), limit })
     }
 }
 

@@ -13,8 +13,8 @@ use crate::domain::document::VerificationRun;
 use crate::domain::ids::{Key, RevisionId};
 use crate::domain::problem::Revision;
 use crate::domain::project;
-use crate::domain::projection::{Reader, Seal, withhold};
-use crate::domain::run::{Record, StageResult};
+use crate::domain::projection::{Seal, withhold};
+use crate::domain::run::{Captured, Record, StageResult};
 use crate::domain::standard::digest_id;
 use crate::error::{Error, Result};
 use crate::service::Service;
@@ -31,23 +31,21 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Viewer {
     pub sight: Sight,
-    pub reader: Reader,
 }
 
 impl Viewer {
     /// A backend that acts for a user sees what that user would, whatever its own roles.
     pub fn of(caller: &Caller) -> Result<Self> {
         let limit = caller.limited_to().filter(|_| !caller.has(Role::Admission));
-        let reader =
-            if caller.has(Role::Operator) && limit.is_none() { Reader::Operator } else { Reader::Public };
+        let is_operator = caller.has(Role::Operator) && limit.is_none();
         let sight = Sight {
             tenant: caller.tenant()?,
             user: Some(caller.user()),
             deliveries: limit.map_or(Deliveries::All, Deliveries::Of),
             submissions: MEMBERS.iter().any(|role| caller.has(*role)),
-            released_by: (reader == Reader::Public).then(now),
+            released_by: (!is_operator).then(now),
         };
-        Ok(Self { sight, reader })
+        Ok(Self { sight })
     }
 
     /// Someone with no credential, who has the link to a run of one of `tenant`'s public problems.
@@ -59,7 +57,7 @@ impl Viewer {
             submissions: true,
             released_by: Some(now()),
         };
-        Self { sight, reader: Reader::Public }
+        Self { sight }
     }
 
     pub fn tenant(&self) -> &Tenant {
@@ -71,12 +69,12 @@ impl Viewer {
     }
 
     pub fn is_operator(&self) -> bool {
-        self.reader == Reader::Operator
+        self.sight.released_by.is_none()
     }
 
     /// The seal on a revision's runs.
     pub fn seal(&self, revision: &Revision) -> Option<Seal> {
-        Seal::of(revision.edition.sealing, self.sight.released_by.unwrap_or_default(), self.reader)
+        Seal::of(revision.edition.sealing, self.sight.released_by?)
     }
 
     /// The seal on a revision's own files and stages, which are no secret from their author.
@@ -119,6 +117,11 @@ impl View {
 
     pub fn unsealed(&self, stage: &Key) -> Result<Option<&StageResult>> {
         self.require_open(stage).map(|()| self.record.run.stage(stage))
+    }
+
+    pub fn log(&self, stage: &Key) -> Result<Captured> {
+        let log = self.unsealed(stage)?.and_then(|stage| stage.sandboxed()?.log);
+        log.ok_or_else(|| Error::not_found("log of stage", stage))
     }
 }
 
@@ -171,9 +174,7 @@ impl Service {
 
     /// A stage's log, and whether it was cut.
     pub async fn log(&self, viewer: &Viewer, run: RunId, stage: &Key) -> Result<(Bytes, bool)> {
-        let view = self.view(viewer, run).await?;
-        let log = view.unsealed(stage)?.and_then(|stage| stage.sandboxed()?.log);
-        let log = log.ok_or_else(|| Error::not_found("log of stage", stage))?;
+        let log = self.view(viewer, run).await?.log(stage)?;
         Ok((self.store.log(viewer.tenant(), run, stage).await?.unwrap_or_default().into(), log.truncated))
     }
 }

@@ -4,6 +4,7 @@ use std::{iter::once, time::Duration};
 
 use quittance_formats::{
     AccountId, Amount, CardRefusal, Currency, FeeRate, OperationId, Rail, Split, Tenant, Timestamp,
+    first_that_applies,
 };
 use quittance_runtime::working_set::Keyed;
 use serde::{Deserialize, Serialize};
@@ -26,15 +27,14 @@ impl Terms {
     /// The first field in which `other` differs.
     pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
         let Self { payer, payee, amount, currency, rail, fee } = other;
-        let fields = [
-            ("payer", self.payer == *payer),
-            ("payee", self.payee == *payee),
-            ("amount", self.amount == *amount),
-            ("currency", self.currency == *currency),
-            ("rail", self.rail == *rail),
-            ("fee", self.fee == *fee),
-        ];
-        fields.into_iter().find_map(|(field, is_same)| (!is_same).then_some(field))
+        first_that_applies([
+            (self.payer != *payer, "payer"),
+            (self.payee != *payee, "payee"),
+            (self.amount != *amount, "amount"),
+            (self.currency != *currency, "currency"),
+            (self.rail != *rail, "rail"),
+            (self.fee != *fee, "fee"),
+        ])
     }
 
     /// Where the fee goes, if there can be one.

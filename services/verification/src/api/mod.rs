@@ -1,8 +1,10 @@
 //! The gRPC API: who may call what.
 
+mod attestations;
 mod checks;
 mod convert;
 mod problems;
+mod publishing;
 mod reviews;
 mod runs;
 mod sales;

@@ -1,4 +1,4 @@
-//! Reading runs and their logs, and what can be done about a finished one.
+//! Reading runs and their logs, and changing them.
 
 use std::time::Duration;
 
@@ -10,10 +10,12 @@ use quittance_runtime::page::Page;
 use quittance_runtime::problem::{Problem, checked, optional, required};
 
 use super::{Call, convert};
+use crate::domain::Refusal;
 use crate::domain::ids::Key;
 use crate::domain::run::{MAX_REVOCATION_CHARS, Redaction, RedactionReason, Revocation, Status, Trigger};
 use crate::error::{Error, Result};
-use crate::store::{Filter, Source};
+use crate::store::{Change, Event, Filter, Source};
+use crate::view::View;
 
 impl Call<'_> {
     pub(super) async fn get_run(&self, request: api::GetRunRequest) -> Result<api::GetRunResponse> {
@@ -27,6 +29,19 @@ impl Call<'_> {
         let watch = self.service.watchers.watch(id);
         let view = self.service.view(&self.viewer, id).await?;
         Ok(self.service.document(&self.service.finished(&self.viewer, watch, view, wait).await?).to_json())
+    }
+
+    pub(super) async fn stage_of(&self, run_id: &str, stage_key: &str) -> Result<(View, Key)> {
+        let stage = required("stage_key", stage_key)?;
+        Ok((self.service.view(&self.viewer, required("run_id", run_id)?).await?, stage))
+    }
+
+    pub(super) async fn apply(&self, view: &mut View, event: Event) -> Result<()> {
+        let (tenant, revision) =
+            (self.viewer.tenant().clone(), view.revision.clone().ok_or(Refusal::NotAssigned)?);
+        view.record.run =
+            self.service.change(Change { tenant, run_id: view.record.run.id, revision, event }).await?;
+        Ok(())
     }
 
     pub(super) async fn list_runs(&self, request: api::ListRunsRequest) -> Result<api::ListRunsResponse> {
@@ -61,7 +76,7 @@ impl Call<'_> {
         self.require_author_or_operator(Some(&revision))?;
         // With a new verifier each time, the results would spell out an entry that was not paid for.
         let user = self.caller.user();
-        if submission.attempt.user != user && submission.sale.iter().any(|sale| sale.buyers.contains(&user)) {
+        if submission.attempt.user != user && submission.has_buyer(&user) {
             return Err(Error::Forbidden("an author or operator who is not buying this work"));
         }
         let trigger = if self.is_author_of(&revision) && !request.manual {
@@ -100,8 +115,7 @@ impl Call<'_> {
         };
         let view = self.service.view(&self.viewer, id).await?;
         view.record.run.settled().ok_or(Error::Unfinished)?;
-        let log = view.unsealed(&stage_key)?.and_then(|stage| stage.sandboxed()?.log);
-        log.ok_or_else(|| Error::not_found("log of stage", &stage_key))?;
+        view.log(&stage_key)?;
         let redaction = Redaction { stage_key, at: now(), by: self.caller.user(), reason };
         self.service.store.redact(self.viewer.tenant(), id, &redaction).await?;
         Ok(api::RedactLogResponse { run: self.run_json(id, Duration::ZERO).await? })

@@ -34,12 +34,7 @@ impl Call<'_> {
             user: self.caller.user(),
             on_behalf_of: optional("on_behalf_of", &first.on_behalf_of)?,
         };
-        if first.summary_md.len() > MAX_SUMMARY_BYTES {
-            return Err(Error::TooLarge {
-                what: "`summary_md`".into(),
-                limit: format!("{} KiB", MAX_SUMMARY_BYTES >> 10),
-            });
-        }
+        Error::check_size("`summary_md`", first.summary_md.len(), MAX_SUMMARY_BYTES)?;
         let revision = service.revision(viewer, attempt.revision_id).await?;
         let sale = self.entry(&first).await?;
 
@@ -192,7 +187,7 @@ impl Call<'_> {
     /// The work itself is for its submitter, operators, the reviewers of `runs`, and a buyer who has paid.
     fn may_read(&self, submission: &Submission, runs: &[Record]) -> bool {
         let user = self.caller.user();
-        let is_buyer = submission.sale.as_ref().is_some_and(|sale| sale.buyers.contains(&user));
+        let is_buyer = submission.has_buyer(&user);
         let is_keeper = submission.attempt.user == user || self.viewer.is_operator() && !is_buyer;
         is_keeper && !submission.is_delivery()
             || runs.iter().any(|record| record.run.has_reviewer(&user) || is_buyer && record.is_paid)

@@ -30,17 +30,15 @@ impl<'a, Name: Ord + Display> Upload<'a, Name> {
     }
 
     pub fn append(&mut self, name: Name, piece: &[u8]) -> Result<()> {
-        let too_large = |what: &dyn Display, limit| Err(Error::TooLarge { what: what.to_string(), limit });
         let size = self.files.get(&name).map(Vec::len);
         if size.is_none() && self.files.len() == self.max_files {
-            return too_large(&"the upload", format!("{} files", self.max_files));
+            return Err(Error::TooLarge {
+                what: "the upload".into(),
+                limit: format!("{} files", self.max_files),
+            });
         }
-        if size.unwrap_or(0) + piece.len() > MAX_FILE_BYTES {
-            return too_large(&format_args!("`{name}`"), format!("{} MiB", MAX_FILE_BYTES >> 20));
-        }
-        if self.held.num_permits() + piece.len() > self.max_bytes {
-            return too_large(&"the upload", format!("{} MiB", self.max_bytes >> 20));
-        }
+        Error::check_size(format_args!("`{name}`"), size.unwrap_or(0) + piece.len(), MAX_FILE_BYTES)?;
+        Error::check_size("the upload", self.held.num_permits() + piece.len(), self.max_bytes)?;
         self.held.merge(reserve(self.budget, piece.len())?);
         self.files.entry(name).or_default().extend(piece);
         Ok(())

@@ -37,6 +37,10 @@ impl Terms {
         self.stages.iter().position(|stage| stage.key == *key)
     }
 
+    pub fn method(&self, key: &Key) -> Option<&Method> {
+        self.position(key).map(|stage| &self.stages[stage].method)
+    }
+
     /// The longest that a run can take, but for its time in the queue.
     pub fn longest_run(&self) -> Duration {
         let deadline = |stage: &Stage| match &stage.method {

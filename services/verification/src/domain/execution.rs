@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quittance_formats::Digest;
+use quittance_formats::{Digest, first_that_applies};
 use serde::{Deserialize, Serialize};
 
 use super::contract::Scale;
@@ -50,15 +50,13 @@ impl Limits {
     /// Names the first limit that a contract may not ask for.
     pub fn out_of_range(&self) -> Option<&'static str> {
         let millis = self.deadline.as_millis();
-        [
-            ((1..=1_000_000_000_000).contains(&self.fuel), "`fuel` must be from 1 to 10^12"),
-            ((1..=600_000).contains(&millis), "`deadline` must be from 1ms to 10min"),
-            ((1..=1 << 30).contains(&self.memory_bytes), "`memory_bytes` must be from 1 to 1073741824"),
-            ((1..=64 << 20).contains(&self.output_bytes), "`output_bytes` must be from 1 to 67108864"),
-            ((1..=1 << 20).contains(&self.log_bytes), "`log_bytes` must be from 1 to 1048576"),
-        ]
-        .into_iter()
-        .find_map(|(within, rule)| (!within).then_some(rule))
+        first_that_applies([
+            (!(1..=1_000_000_000_000).contains(&self.fuel), "`fuel` must be from 1 to 10^12"),
+            (!(1..=600_000).contains(&millis), "`deadline` must be from 1ms to 10min"),
+            (!(1..=1 << 30).contains(&self.memory_bytes), "`memory_bytes` must be from 1 to 1073741824"),
+            (!(1..=64 << 20).contains(&self.output_bytes), "`output_bytes` must be from 1 to 67108864"),
+            (!(1..=1 << 20).contains(&self.log_bytes), "`log_bytes` must be from 1 to 1048576"),
+        ])
     }
 }
 
@@ -212,7 +210,7 @@ fn read_result(text: Option<&[u8]>, scale: Option<&Scale>) -> Result<Finding, St
 }
 
 /// The `sha256sum` of what `sha256sum` prints for the files, in path order.
-pub fn tree_digest(files: &Files) -> Option<Digest> {
+fn tree_digest(files: &Files) -> Option<Digest> {
     let listing: String =
         files.iter().map(|(path, bytes)| format!("{}  {path}\n", Digest::of(bytes))).collect();
     (!files.is_empty()).then(|| Digest::of(listing))

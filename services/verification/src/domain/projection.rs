@@ -7,15 +7,7 @@ use super::document::{self, Sha256, VerificationRun};
 use super::problem::{Blob, Sealing};
 use super::run::{Captured, Mechanism, Record, Redaction, Run, StageResult, Status};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reader {
-    /// Sees the stored record.
-    Operator,
-    /// Everyone else, the submitter and the author too.
-    Public,
-}
-
-/// A sealing policy that is in force for some reader, now.
+/// A sealing policy that is in force now, for everyone but operators.
 #[derive(Clone, Copy, Debug)]
 pub struct Seal {
     policy: Sealing,
@@ -23,8 +15,8 @@ pub struct Seal {
 }
 
 impl Seal {
-    pub fn of(policy: Option<Sealing>, now: Timestamp, reader: Reader) -> Option<Self> {
-        let policy = policy.filter(|policy| reader == Reader::Public && now < policy.label_release_at)?;
+    pub fn of(policy: Option<Sealing>, now: Timestamp) -> Option<Self> {
+        let policy = policy.filter(|policy| now < policy.label_release_at)?;
         Some(Self { policy, hides_results: policy.score_release_at.is_some_and(|release| now < release) })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use quittance_formats::{AccountId, BountyId, Digest, RunId, Timestamp, UserId};
+use quittance_formats::{AccountId, BountyId, Digest, RunId, Timestamp, UserId, first_that_applies};
 use serde::{Deserialize, Serialize};
 
 use super::contract::Requirements;
@@ -110,6 +110,10 @@ impl Submission {
         self.sale.as_ref().is_some_and(Sale::is_delivery)
     }
 
+    pub fn has_buyer(&self, user: &UserId) -> bool {
+        self.sale.as_ref().is_some_and(|sale| sale.buyers.contains(user))
+    }
+
     /// The bounty that it competes for, and its payee.
     pub fn entry(&self) -> Option<(BountyId, &AccountId)> {
         self.sale.as_ref()?.entry()
@@ -124,15 +128,13 @@ impl Submission {
                 .map(|artifact| (artifact.role.clone(), artifact.content_hash))
                 .collect()
         };
-        [
-            ("problem_revision_id", self.attempt.revision_id == repeat.attempt.revision_id),
-            ("on_behalf_of", self.attempt.on_behalf_of == repeat.attempt.on_behalf_of),
-            ("bounty_id", self.entry().unzip().0 == repeat.entry().unzip().0),
-            ("payee", self.entry() == repeat.entry()),
-            ("summary_md", self.summary_md == repeat.summary_md),
-            ("artifacts", contents(self) == contents(repeat)),
-        ]
-        .into_iter()
-        .find_map(|(field, same)| (!same).then_some(field))
+        first_that_applies([
+            (self.attempt.revision_id != repeat.attempt.revision_id, "problem_revision_id"),
+            (self.attempt.on_behalf_of != repeat.attempt.on_behalf_of, "on_behalf_of"),
+            (self.entry().unzip().0 != repeat.entry().unzip().0, "bounty_id"),
+            (self.entry() != repeat.entry(), "payee"),
+            (self.summary_md != repeat.summary_md, "summary_md"),
+            (contents(self) != contents(repeat), "artifacts"),
+        ])
     }
 }

@@ -57,6 +57,8 @@ pub struct Candidate {
     pub cases: Vec<Case>,
 }
 
+pub const SLUG_RULE: &str = "must be 1 to 80 lowercase letters, digits or any of `-_.`";
+
 pub fn is_slug(slug: &str) -> bool {
     (1..=80).contains(&slug.len())
         && slug.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.'))
@@ -80,7 +82,7 @@ impl Problem {
         check_tree(&folder.listing)?;
         let Manifest { slug, public, max_submissions, contract, sealing } =
             Manifest::parse(folder.text_file(MANIFEST)?)?;
-        require!(is_slug(&slug), "`slug` must be 1 to 80 lowercase letters, digits or any of `-_.`");
+        require!(is_slug(&slug), "`slug` {SLUG_RULE}");
         require!(max_submissions != Some(0), "`max_submissions` must be at least 1");
 
         let terms = folder.terms(&contract)?;

@@ -60,9 +60,8 @@ impl Folder<'_> {
         match (contract.result_kind, &terms.scale) {
             (ResultKind::PassFail, None) => {}
             (ResultKind::Score, Some(scale)) => {
-                let scorer = terms.position(&scale.stage).map(|stage| &terms.stages[stage].method);
                 require!(
-                    matches!(scorer, Some(Method::Sandbox(Verifier::Module(_)))),
+                    matches!(terms.method(&scale.stage), Some(Method::Sandbox(Verifier::Module(_)))),
                     "`score.stage` must name a stage with a module"
                 );
                 require!(
