@@ -62,8 +62,15 @@ impl Command {
         };
         let listing = Listing { name: "accounts", columns: COLUMNS, limit: Limit::NONE };
         context.out.list_or_csv(self.csv, listing, &["from", "to"], fetch).await?;
-        if let Some(reached) = reached.filter(|_| to_time.is_some() && reached != to_time) {
-            note(format_args!("The period is not over: these books end at {}.", read_timestamp(reached)));
+        let [from, to, reached] = [from_time, to_time, reached].map(|time| time.map(read_timestamp));
+        match reached {
+            Some(now) if from.is_some_and(|from| from >= now) => {
+                note(format_args!("The period has not begun: these are the balances at {now}."));
+            }
+            Some(now) if to.is_some_and(|to| to != now) => {
+                note(format_args!("The period is not over: these books end at {now}."));
+            }
+            _ => {}
         }
         Ok(())
     }

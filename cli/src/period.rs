@@ -23,7 +23,10 @@ impl Period {
     /// The start and the end.
     pub fn bounds(self) -> anyhow::Result<(Bound, Bound)> {
         if let (Some(from), Some(to)) = (self.from, self.to) {
-            ensure!(from < to, "--to must be later than --from, because a period leaves its end out");
+            ensure!(
+                from < to,
+                "--to must be later than --from, because a period leaves its end out; for one day, give the next as --to"
+            );
         }
         Ok((self.from.map(convert::timestamp), self.to.map(convert::timestamp)))
     }

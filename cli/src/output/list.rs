@@ -11,11 +11,15 @@ const DEFAULT_LIMIT: u32 = 100;
 #[derive(Args, Clone, Copy)]
 pub struct Limit {
     /// List at most this many [default: 100, or all in an export]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", value_parser = read_limit)]
     limit: Option<u32>,
     /// List them all
     #[arg(long, conflicts_with = "limit")]
     all: bool,
+}
+
+fn read_limit(text: &str) -> Result<u32, &'static str> {
+    text.parse().ok().filter(|limit| *limit > 0).ok_or("must be a number from 1; use --all for no limit")
 }
 
 impl Limit {

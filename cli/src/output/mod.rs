@@ -75,6 +75,10 @@ pub fn note(message: impl Display) {
 
 /// `text` on one line, with JSON's escapes for whatever could steer a terminal or reorder what it shows.
 pub fn printable(text: &str) -> String {
+    // Nearly all of a long list is like this, and `fold` checks many bytes at a time.
+    if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -35,6 +35,9 @@ pub fn sniff(source: impl Read) -> io::Result<(bool, impl BufRead)> {
     if head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") {
         return Err(io::Error::other("it is UTF-16; save it as UTF-8"));
     }
+    if head.starts_with(b"\x1f\x8b") {
+        return Err(io::Error::other("it is compressed; pipe it in from `zcat`, and give - as the file"));
+    }
     Ok((lines == 2 && has_object, Cursor::new(head).chain(rest.into_inner())))
 }
 

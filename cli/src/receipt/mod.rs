@@ -8,13 +8,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use clap::Subcommand;
 use quittance_formats::{
     Amount, Digest,
     json::{Canonical, DEFAULT_DEPTH, MOST_DEPTH},
-    keys::KeySet,
-    receipt::{Decision, Receipt, Seal},
+    keys::{KeySet, SignatureError},
+    receipt::{Decision, Receipt, ReceiptError, Seal},
 };
 use quittance_proto::convert;
 use serde_json::value::RawValue;
@@ -81,9 +81,22 @@ async fn verify_file(file: &Path, keys: KeySet, as_lines: bool, context: &Contex
 }
 
 fn read_keys(path: &Path) -> anyhow::Result<KeySet> {
-    serde_json::from_slice(input::read_json(path, DEFAULT_DEPTH)?.as_bytes())
-        .with_context(|| format!("{} is not what `quittance keys --json` prints", input::name(path)))
+    let read = || anyhow::Ok(serde_json::from_slice(input::read_json(path, DEFAULT_DEPTH)?.as_bytes())?);
+    read().with_context(|| format!("--keys {} is not what `quittance keys --json` prints", input::name(path)))
 }
+
+/// Checks a receipt alone, and says what to do about the usual mistakes.
+fn open(text: &[u8], keys: &KeySet) -> anyhow::Result<(Seal, Receipt)> {
+    Receipt::verify(text, keys).map_err(|error| match error {
+        ReceiptError::Malformed(_) => anyhow!("{error}; {WHERE_TO_GET_ONE}"),
+        ReceiptError::Signature(SignatureError::UntrustedKey(_)) => {
+            anyhow!("{error}; if the key is newer than --keys, run `quittance keys --json` again")
+        }
+        _ => anyhow!("{error}"),
+    })
+}
+
+const WHERE_TO_GET_ONE: &str = "give what `quittance operation receipt` or `quittance receipt export` prints";
 
 /// What `describe` leaves out where it does not apply, and `call` then does too.
 const OCCASIONAL_FACTS: [&str; 7] =
@@ -93,13 +106,13 @@ const OCCASIONAL_FACTS: [&str; 7] =
 fn verify(document: &Canonical, keys: &KeySet) -> anyhow::Result<Record> {
     let members: HashMap<String, &RawValue> = serde_json::from_slice(document.as_bytes())
         .ok()
-        .context("it is not a receipt, which is an object")?;
+        .with_context(|| format!("it is not a receipt, which is an object; {WHERE_TO_GET_ONE}"))?;
     let Some(enclosed) = members.get("receipt").filter(|_| !members.contains_key("signature")) else {
-        let (seal, receipt) = Receipt::verify(document.as_bytes(), keys)?;
+        let (seal, receipt) = open(document.as_bytes(), keys)?;
         return Ok(describe(&seal, &receipt));
     };
 
-    let (seal, receipt) = Receipt::verify(enclosed.get(), keys)?;
+    let (seal, receipt) = open(enclosed.get().as_bytes(), keys)?;
     let facts = describe(&seal, &receipt);
     for (name, claim) in &members {
         let fact = facts.get(name).map(serde_json::to_string).transpose()?;

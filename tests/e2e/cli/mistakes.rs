@@ -25,6 +25,8 @@ async fn mistakes_on_the_command_line_need_no_server() {
         ("call acme report --grant empty", "does not hold a grant"),
         ("seller add acme --url http://127.0.0.1 --payee bob --timeout 2", "unit"),
         ("operation show r1", "`op_`"),
+        ("operation list --limit 0", "--all"),
+        ("receipt verify empty --keys empty", "`quittance keys --json`"),
         ("digest missing.json", "cannot read missing.json"),
         ("account list", "QUITTANCE_CONFIG"),
         ("account list --config typo.toml", "unknown field `tokn`"),
