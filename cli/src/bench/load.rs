@@ -13,26 +13,25 @@ use anyhow::Context;
 use clap::value_parser;
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
-use quittance_proto::admission::v1::InvokeResponse;
+use quittance_formats::OperationId;
+use quittance_proto::admission::v1::Operation;
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep, sleep_until},
 };
-use tonic::Code;
 
-use super::workload::{Call, Workload};
-use crate::request;
+use super::{job::Job, refusal};
 
 /// One call in this many is kept, to be verified and replayed. It is prime, so every payer has its turn.
 const SAMPLE_INTERVAL: usize = 199;
-/// How long one call may go on being refused before the run fails.
-const PATIENCE: Duration = Duration::from_mins(2);
+/// By default, no more calls are in flight than have this much output between them.
+const BYTES_IN_FLIGHT: u32 = 256 << 20;
 const FOR_EVER: u32 = u32::MAX;
 
 #[derive(clap::Args, Clone, Copy)]
 #[command(next_help_heading = "Load")]
 pub struct Pace {
-    /// How many calls are in flight, or with --rate may be [default: 256; with --rate, 8192]
+    /// How many calls are in flight, or with --rate may be [default: 256, or 8192 with --rate; fewer for large outputs]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     concurrency: Option<u32>,
     /// How long to measure [default: 15; with --calls, until they are made]
@@ -54,6 +53,16 @@ impl Pace {
         self.concurrency.unwrap_or(if self.rate.is_some() { 8192 } else { 256 })
     }
 
+    pub fn for_outputs_of(self, bytes: u32) -> Self {
+        let fitting = self.concurrency().min(BYTES_IN_FLIGHT / bytes);
+        Self { concurrency: self.concurrency.or(Some(fitting)), ..self }
+    }
+
+    /// A closed loop, with the same concurrency, that is measured from the first call to the last.
+    pub fn for_exactly(self, calls: u32) -> Self {
+        Self { calls: Some(calls), seconds: None, warmup: None, rate: None, ..self }
+    }
+
     fn window(self, start: Instant) -> Range<Instant> {
         let (warmup, seconds) = if self.calls.is_some() { (0, FOR_EVER) } else { (5, 15) };
         let from = start + Duration::from_secs(self.warmup.unwrap_or(warmup).into());
@@ -71,20 +80,27 @@ pub struct Tally {
     pub unsent: u64,
     /// Every call that ended, in the warm-up and after the measurement too.
     pub ended: u64,
-    pub matched: u64,
-    /// Calls with their receipts.
-    pub samples: Vec<(Call, String)>,
+    /// Those that were charged for.
+    pub sales: Vec<OperationId>,
+    /// Calls by their numbers, with their receipts.
+    pub samples: Vec<(usize, String)>,
 }
 
-struct Load {
-    workload: Arc<Workload>,
+impl Tally {
+    pub fn per_second(&self) -> Option<u64> {
+        (u128::from(self.latencies.len()) * 1_000_000 / self.measured_for.as_micros().max(1)).try_into().ok()
+    }
+}
+
+struct Load<J> {
+    job: Arc<J>,
     pace: Pace,
     window: Range<Instant>,
     started: AtomicUsize,
     tally: Mutex<Tally>,
 }
 
-pub async fn run(workload: Arc<Workload>, pace: Pace) -> anyhow::Result<Tally> {
+pub async fn run(job: Arc<impl Job>, pace: Pace) -> anyhow::Result<Tally> {
     let start = Instant::now();
     let tally = Tally {
         latencies: Histogram::new(3)?,
@@ -92,11 +108,11 @@ pub async fn run(workload: Arc<Workload>, pace: Pace) -> anyhow::Result<Tally> {
         refused: 0,
         unsent: 0,
         ended: 0,
-        matched: 0,
+        sales: Vec::new(),
         samples: Vec::new(),
     };
     let load =
-        Arc::new(Load { workload, pace, window: pace.window(start), started: 0.into(), tally: tally.into() });
+        Arc::new(Load { job, pace, window: pace.window(start), started: 0.into(), tally: tally.into() });
     let mut tasks = match pace.rate {
         Some(rate) => load.open_loop(start, rate).await?,
         None => (0..pace.concurrency()).map(|_| load.clone().closed_loop()).collect(),
@@ -108,12 +124,12 @@ pub async fn run(workload: Arc<Workload>, pace: Pace) -> anyhow::Result<Tally> {
     Ok(Tally { measured_for: Instant::now().min(window.end) - window.start, ..tally.into_inner() })
 }
 
-impl Load {
-    /// The call to start at `time`, unless the run is over.
-    fn next_call(&self, time: Instant) -> Option<Call> {
+impl<J: Job> Load<J> {
+    /// The number of the call to start at `time`, unless the run is over.
+    fn next_call(&self, time: Instant) -> Option<usize> {
         let number = self.started.fetch_add(1, Ordering::Relaxed);
         let is_wanted = time < self.window.end && self.pace.calls.is_none_or(|calls| number < calls as usize);
-        is_wanted.then(|| self.workload.call(number))
+        is_wanted.then_some(number)
     }
 
     async fn closed_loop(self: Arc<Self>) -> anyhow::Result<()> {
@@ -150,37 +166,33 @@ impl Load {
         Ok(tasks)
     }
 
-    async fn send(&self, call: Call, start: Instant) -> anyhow::Result<()> {
+    async fn send(&self, call: usize, start: Instant) -> anyhow::Result<()> {
         loop {
-            let status = match self.workload.invoke(call).await {
-                Ok(answer) if answer.operation.as_ref().is_some_and(|open| open.ending.is_none()) => continue,
-                Ok(answer) => return self.record(call, answer, start),
-                Err(status) => status,
+            let delay = match self.job.attempt(call).await {
+                Ok(None) => continue,
+                Ok(Some(operation)) => return self.record(call, operation, start),
+                Err(error) => refusal::delay(error, start).context("a call failed")?,
             };
-            let is_refusal = matches!(status.code(), Code::Unavailable | Code::ResourceExhausted);
-            if !is_refusal || start.elapsed() > PATIENCE {
-                return Err(status).context("a call failed");
-            }
             self.tally.lock().refused += u64::from(self.window.contains(&Instant::now()));
             if self.pace.rate.is_some() {
                 return Ok(());
             }
-            sleep(request::retry_delay(&status)).await;
+            sleep(delay).await;
         }
     }
 
-    fn record(&self, call: Call, answer: InvokeResponse, start: Instant) -> anyhow::Result<()> {
-        let end = Instant::now();
-        self.workload.check(call, &answer)?;
-        let mut tally = self.tally.lock();
+    fn record(&self, call: usize, operation: Operation, start: Instant) -> anyhow::Result<()> {
+        let (end, ending, mut tally) =
+            (Instant::now(), operation.ending.unwrap_or_default(), self.tally.lock());
         tally.ended += 1;
-        tally.matched += u64::from(call.matches);
+        if ending.charged > 0 {
+            tally.sales.push(operation.operation_id.parse()?);
+        }
         if self.window.contains(&end) {
             tally.latencies.record((end - start).as_micros().try_into()?)?;
         }
-        if call.number.is_multiple_of(SAMPLE_INTERVAL) {
-            let ending = answer.operation.and_then(|operation| operation.ending);
-            tally.samples.extend(ending.map(|ending| (call, ending.receipt)));
+        if call.is_multiple_of(SAMPLE_INTERVAL) {
+            tally.samples.push((call, ending.receipt));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! `demo`: a match, a mismatch, a replay and two SAT solutions, on the real services in a scratch folder.
 
-mod sat;
+pub mod sat;
 mod seller;
 
 use anyhow::{Context as _, ensure};
@@ -46,7 +46,8 @@ impl Command {
             return seller::run(port, context.out).await;
         }
         let scratch = tempfile::Builder::new().prefix("quittance-demo-").tempdir()?;
-        server::with_own_server(scratch.path(), None, None, async |client, _| tell(client, context.out).await)
+        server::OwnServer::in_folder(scratch.path())
+            .run(async |started| tell(started.client, context.out).await)
             .await
     }
 }
@@ -79,7 +80,8 @@ async fn tell(client: Client, out: Output) -> anyhow::Result<()> {
 
     out.say("   replay    the same receipt and output, byte for byte")?;
 
-    (demo.constraint, demo.sales) = (terms::verified_by(sat::publish(&demo.client).await?, None), 2);
+    (demo.constraint, demo.sales) =
+        (terms::verified_by(sat::publish(&demo.client, None).await?.revision, None), 2);
     out.say(
         "\n4. A verified result: Alice wants a formula satisfied, and cannot know the answer's digest.\n   \
          She publishes a checker, which accepts Bob's assignment in a sandbox, so he is paid.",

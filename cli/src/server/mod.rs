@@ -9,7 +9,7 @@ mod signals;
 
 use std::fmt;
 
-pub use child::with_own_server;
+pub use child::{OwnServer, Started};
 use clap::{Args, ValueEnum};
 pub use process::listen;
 use quittance_runtime::{telemetry::Telemetry, tls::Acceptor};
@@ -60,11 +60,15 @@ pub struct Up {
 
 impl Up {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        self.serve(&Service::ALL, context.out).await
+    }
+
+    async fn serve(self, services: &[Service], out: Output) -> anyhow::Result<()> {
         let mut signals = Signals::catch()?;
         if self.until_stdin_closes {
             signals.include_end_of_stdin();
         }
-        run(&Service::ALL, self.options.resolve()?, signals, context.out).await
+        run(services, self.options.resolve()?, signals, out).await
     }
 }
 
@@ -72,12 +76,12 @@ impl Up {
 pub struct Serve {
     service: Service,
     #[command(flatten)]
-    options: Options,
+    process: Up,
 }
 
 impl Serve {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
-        run(&[self.service], self.options.resolve()?, Signals::catch()?, context.out).await
+        self.process.serve(&[self.service], context.out).await
     }
 }
 

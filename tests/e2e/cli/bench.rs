@@ -15,12 +15,10 @@ fn folder_on_disk() -> tempfile::TempDir {
 async fn it_fills_a_store_with_each_kind_of_call() {
     let folder = folder_on_disk();
     for options in [
-        "",
-        "--http --seller-delay 5ms",
-        "--grants --output-bytes 5000",
+        "--protocol http --seller-delay 5ms --payees 1 --output-bytes 100",
+        "--protocol mcp --check schema --apart",
+        "--grants --output-bytes 5000 --rate 200",
         "--delegations 4",
-        "--schema",
-        "--rate 200",
     ] {
         let result = run_in(folder.path(), &format!("{SMALL} --data data --calls 60 {options}"))
             .await
@@ -28,6 +26,27 @@ async fn it_fills_a_store_with_each_kind_of_call() {
             .json();
         assert_eq!(result["calls"], 60, "{result}");
     }
+}
+
+#[tokio::test]
+async fn it_times_bounties_watchers_refunds_and_a_revocation() {
+    let deployment = Plan::default().start().await;
+    let bench = async |options| {
+        deployment.cli(&format!("{SMALL} --running --calls 20 {options}")).await.succeeds().json()
+    };
+    let calls = bench("--check sandbox --watchers 2 --refund").await;
+    assert!(calls["watch_lag_p99_ms"].as_f64() > Some(0.0), "{calls}");
+    let refunds =
+        deployment.cli("operation list --state economic_mutation_applied --json").await.succeeds().json();
+    let sales = deployment.cli("operation list --state completed --json").await.succeeds().json();
+    let count = |list: serde_json::Value| list["operations"].as_array().unwrap().len();
+    let sales = count(sales);
+    assert!(sales < 20 && calls["refunds"] == sales && count(refunds) == sales, "{calls}");
+
+    // The revocation reaches this run's bounties, and none of the calls before them.
+    let bounties = bench("--bounties --revoke").await;
+    assert!(bounties["flagged_ms"].as_f64() > bounties["revoke_ms"].as_f64(), "{bounties}");
+    assert_eq!(count(deployment.cli("operation list --run-revoked --json").await.succeeds().json()), 20);
 }
 
 #[tokio::test]
@@ -41,6 +60,7 @@ async fn it_reports_its_figures_and_leaves_nothing_behind() {
     // At most one call for each caller ends after the measurement.
     assert!((figure("calls") - 2.0 * figure("calls_per_second")).abs() <= 6.0, "{result}");
     assert!(cfg!(not(target_os = "linux")) || figure("rss_mb") > 0.0);
+    assert!(figure("startup_ms") > 0.0, "{result}");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 
