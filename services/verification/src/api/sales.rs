@@ -9,6 +9,7 @@ use super::{Call, convert};
 use crate::domain::bounty::{Bounty, Standing};
 use crate::error::Result;
 use crate::service::Service;
+use crate::store::{Petition, Plea};
 
 impl Call<'_> {
     pub(super) async fn outline_problem(
@@ -48,8 +49,9 @@ impl Call<'_> {
         let revision = self.service.revision(&self.viewer, bounty.revision_id).await?;
         let unpayable = request.unpayable.iter().map(|entry| required("unpayable", entry));
         let unpayable = unpayable.collect::<Result<Vec<_>, _>>()?;
-        Ok(match self.service.store.judge_bounty(bounty, &revision, &unpayable).await? {
-            Standing::Won { submission, run, payee } => {
+        let petition = Petition { fresh: bounty, plea: Plea::Judge { revision, unpayable } };
+        Ok(match self.service.store.bounties.submit(petition).await? {
+            Some(Standing::Won { submission, run, payee }) => {
                 let winner = api::Winner {
                     submission_id: submission.to_string(),
                     run_id: run.to_string(),
@@ -57,7 +59,9 @@ impl Call<'_> {
                 };
                 api::JudgeBountyResponse { winner: Some(winner), unclaimed: false }
             }
-            standing => api::JudgeBountyResponse { winner: None, unclaimed: standing == Standing::Unclaimed },
+            standing => {
+                api::JudgeBountyResponse { winner: None, unclaimed: standing == Some(Standing::Unclaimed) }
+            }
         })
     }
 
@@ -66,7 +70,8 @@ impl Call<'_> {
         request: api::CloseBountyRequest,
     ) -> Result<api::CloseBountyResponse> {
         let paid = optional("paid_submission_id", &request.paid_submission_id)?;
-        self.service.store.close_bounty(self.bounty(request.terms)?, paid).await?;
+        let petition = Petition { fresh: self.bounty(request.terms)?, plea: Plea::Close { paid } };
+        self.service.store.bounties.submit(petition).await?;
         Ok(api::CloseBountyResponse {})
     }
 

@@ -1,10 +1,12 @@
 //! Bounties and their entries. Entering, leaving and judging all take the bounty's lock.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use quittance_formats::{AccountId, BountyId, Tenant, Timestamp};
 use quittance_runtime::db::{self, DbError, Query, Table, Transaction};
-use quittance_runtime::working_set::{Keyed, WorkingSet};
+use quittance_runtime::working_set::Keyed;
+use quittance_runtime::writer;
 
 use super::Store;
 use super::rows::{RECORD, record};
@@ -32,40 +34,66 @@ impl Store {
     pub async fn bounty(&self, tenant: &Tenant, id: BountyId) -> Result<Option<Bounty>, DbError> {
         self.database.get((tenant.clone(), id)).await
     }
+}
 
-    /// Opens the bounty as `fresh`, if it is new.
-    pub async fn judge_bounty(
-        &self,
-        fresh: Bounty,
-        revision: &Revision,
-        unpayable: &[SubmissionId],
-    ) -> Result<Standing, DbError> {
-        let mut transaction = self.database.begin().await?;
-        let (mut stored, mut bounty) = lock(&mut transaction, fresh).await?;
-        let now = transaction.now();
-        let mut entries = if bounty.is_too_early(revision, now) {
-            Vec::new()
-        } else {
-            contenders(&mut transaction, &bounty).await?
-        };
-        entries.retain(|entry| !entry.runs.iter().any(|it| unpayable.contains(&it.run.submission_id)));
-        let standing = bounty.judge(revision, entries, now);
-        if stored.get(&bounty.key()) != Some(&bounty) {
-            stored.put(bounty);
-        }
-        transaction.save(&stored).await?;
-        transaction.commit().await.map(|()| standing)
-    }
+/// What admission asks about a bounty, which is opened as `fresh` if it is new.
+pub struct Petition {
+    pub fresh: Bounty,
+    pub plea: Plea,
+}
 
+pub enum Plea {
+    Judge {
+        revision: Arc<Revision>,
+        unpayable: Vec<SubmissionId>,
+    },
     /// A bounty that is closed before it was opened stays closed.
-    pub async fn close_bounty(&self, fresh: Bounty, paid: Option<SubmissionId>) -> Result<(), DbError> {
-        let mut transaction = self.database.begin().await?;
-        let (mut stored, mut bounty) = lock(&mut transaction, fresh).await?;
-        mark_paid(&mut transaction, Vec::from_iter(paid.map(|paid| (&bounty.tenant, paid)))).await?;
-        bounty.close(paid);
-        stored.put(bounty);
-        transaction.save(&stored).await?;
-        transaction.commit().await
+    Close {
+        paid: Option<SubmissionId>,
+    },
+}
+
+pub struct Petitions;
+
+impl writer::Store for Petitions {
+    type Command = Petition;
+    /// How the bounty stands, if it was judged.
+    type Outcome = Option<Standing>;
+
+    const NAME: &'static str = "verification.bounties";
+
+    async fn apply(
+        &self,
+        transaction: &mut Transaction,
+        batch: &[Petition],
+    ) -> Result<Vec<Self::Outcome>, DbError> {
+        let mut stored = transaction.load::<Bounty>(batch.iter().map(|it| it.fresh.key()).collect()).await?;
+        let (now, mut standings, mut winners) = (transaction.now(), Vec::new(), Vec::new());
+        for Petition { fresh, plea } in batch {
+            let mut bounty = stored.get(&fresh.key()).unwrap_or(fresh).clone();
+            standings.push(match plea {
+                Plea::Judge { revision, unpayable } => {
+                    let mut entries = match bounty.is_too_early(revision, now) {
+                        true => Vec::new(),
+                        false => contenders(transaction, &bounty).await?,
+                    };
+                    entries.retain(|entry| {
+                        !entry.runs.iter().any(|it| unpayable.contains(&it.run.submission_id))
+                    });
+                    Some(bounty.judge(revision, entries, now))
+                }
+                Plea::Close { paid } => {
+                    winners.extend(paid.map(|paid| (&fresh.tenant, paid)));
+                    bounty.close(*paid);
+                    None
+                }
+            });
+            if stored.get(&bounty.key()) != Some(&bounty) {
+                stored.put(bounty);
+            }
+        }
+        mark_paid(transaction, winners).await?;
+        transaction.save(&stored).await.map(|()| standings)
     }
 }
 
@@ -82,12 +110,6 @@ pub(super) async fn leave(
     Ok(stored.get(&key).is_some_and(|bounty| bounty.chosen.contains(&submission)))
 }
 
-async fn lock(transaction: &mut Transaction, fresh: Bounty) -> Result<(WorkingSet<Bounty>, Bounty), DbError> {
-    let stored = transaction.load::<Bounty>(vec![fresh.key()]).await?;
-    let bounty = stored.get(&fresh.key()).cloned().unwrap_or(fresh);
-    Ok((stored, bounty))
-}
-
 async fn contenders(transaction: &mut Transaction, bounty: &Bounty) -> Result<Vec<Entry>, DbError> {
     let of_bounty = |query: Query| {
         query.then("FROM entries WHERE tenant = ? AND bounty_id = ?").bind(&bounty.tenant).bind(bounty.id)
@@ -95,6 +117,9 @@ async fn contenders(transaction: &mut Transaction, bounty: &Bounty) -> Result<Ve
     let rows: Vec<(SubmissionId, AccountId, Timestamp)> = transaction
         .fetch(of_bounty("SELECT submission_id, payee, made_at".into()).then(IS_CONTENDER))
         .await?;
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
     let entry = |(id, payee, made_at)| (id, Entry { payee, made_at, runs: Vec::new() });
     let mut entries: HashMap<_, _> = rows.into_iter().map(entry).collect();
 

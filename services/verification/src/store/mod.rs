@@ -17,6 +17,8 @@ use quittance_runtime::db::{Database, Schema};
 use quittance_runtime::text_column;
 use quittance_runtime::writer::{self, Writer};
 
+use self::bounties::Petitions;
+pub use self::bounties::{Petition, Plea};
 use self::catalog::Catalog;
 pub use self::deliveries::Checked;
 use self::deliveries::Checks;
@@ -40,6 +42,7 @@ pub struct Store {
     database: Database,
     pub catalog: Catalog,
     pub deliveries: Writer<Checks>,
+    pub bounties: Writer<Petitions>,
     pub offers: Writer<Offers>,
     pub payments: Writer<Payments>,
     pub submissions: Writer<Submissions>,
@@ -52,6 +55,7 @@ impl Store {
         let catalog = Catalog::new(database.clone());
         Self {
             deliveries: writer::spawn(database.clone(), Checks),
+            bounties: writer::spawn(database.clone(), Petitions),
             offers: writer::spawn(database.clone(), Offers),
             payments: writer::spawn(database.clone(), Payments),
             submissions: writer::spawn(database.clone(), Submissions),
