@@ -58,7 +58,7 @@ use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Pay-on-delivery for marketplaces. Amounts are integers in a currency's smallest unit.
 #[derive(Parser)]

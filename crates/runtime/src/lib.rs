@@ -5,6 +5,7 @@ pub mod batch;
 pub mod client;
 pub mod db;
 pub mod files;
+mod offload;
 pub mod page;
 pub mod problem;
 pub mod server;
@@ -13,6 +14,7 @@ pub mod tls;
 pub mod working_set;
 pub mod writer;
 
+pub use offload::off_thread_if_large;
 use quittance_formats::Timestamp;
 
 /// The largest message that one service accepts from another. An operator's limits lie below it.

@@ -1,6 +1,6 @@
 //! Group commit: many commands, one transaction, one sync.
 
-use std::{slice, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use crate::{
     batch::{Batcher, Work},
@@ -39,19 +39,36 @@ pub trait Store: Send + Sync + 'static {
 pub type Writer<S> = Batcher<GroupCommit<S>>;
 
 pub fn spawn<S: Store>(database: Database, store: S) -> Writer<S> {
-    Batcher::spawn(GroupCommit { database, store })
+    Batcher::spawn(GroupCommit { database, store: Arc::new(store) })
 }
 
 pub struct GroupCommit<S> {
     database: Database,
-    store: S,
+    store: Arc<S>,
 }
 
 impl<S: Store> GroupCommit<S> {
-    async fn commit(&self, commands: &[S::Command]) -> Result<Vec<S::Outcome>, DbError> {
+    /// Commits the `part` of `commands`.
+    async fn commit(
+        &self,
+        commands: &Arc<Vec<S::Command>>,
+        part: Range<usize>,
+    ) -> Result<Vec<S::Outcome>, DbError> {
         let mut attempts = 1;
         loop {
-            let Ok(result) = tokio::time::timeout(TRANSACTION_TIMEOUT, self.attempt(commands)).await else {
+            let (store, commands, part) = (self.store.clone(), commands.clone(), part.clone());
+            let attempt = self.database.transact(|mut transaction| async move {
+                match store.apply(&mut transaction, &commands[part]).await {
+                    Ok(outcomes) => transaction.commit().await.map(|()| outcomes),
+                    // The connection is sound, and a new one would have to prepare every statement again.
+                    Err(error @ (DbError::Conflict(_) | DbError::Rejected(_))) => {
+                        let _ = transaction.roll_back().await;
+                        Err(error)
+                    }
+                    Err(error) => Err(error),
+                }
+            });
+            let Ok(result) = tokio::time::timeout(TRANSACTION_TIMEOUT, attempt).await else {
                 return Err(DbError::Unavailable("a transaction timed out".into()));
             };
             match result {
@@ -59,13 +76,6 @@ impl<S: Store> GroupCommit<S> {
                 result => return result,
             }
         }
-    }
-
-    async fn attempt(&self, commands: &[S::Command]) -> Result<Vec<S::Outcome>, DbError> {
-        let mut transaction = self.database.begin().await?;
-        let outcomes = self.store.apply(&mut transaction, commands).await?;
-        transaction.commit().await?;
-        Ok(outcomes)
     }
 }
 
@@ -82,13 +92,14 @@ impl<S: Store> Work for GroupCommit<S> {
     }
 
     async fn run(&self, commands: Vec<S::Command>) -> Vec<Result<S::Outcome, DbError>> {
-        match self.commit(&commands).await {
+        let commands = Arc::new(commands);
+        match self.commit(&commands, 0..commands.len()).await {
             Ok(outcomes) => outcomes.into_iter().map(Ok).collect(),
             // One command may be to blame, so each gets its own chance.
             Err(DbError::Conflict(_) | DbError::Rejected(_)) if commands.len() > 1 => {
                 let mut answers = Vec::with_capacity(commands.len());
-                for command in &commands {
-                    let outcomes = self.commit(slice::from_ref(command)).await;
+                for index in 0..commands.len() {
+                    let outcomes = self.commit(&commands, index..index + 1).await;
                     answers.push(
                         outcomes.and_then(|mut outcomes| outcomes.pop().ok_or(crate::batch::Lost.into())),
                     );

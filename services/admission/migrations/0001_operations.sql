@@ -69,7 +69,8 @@ CREATE TABLE operations (
     CHECK ((due_at IS NULL) <> (ended_at IS NULL))
 );
 -- The request id comes before the payer, so that time-ordered ids are written side by side.
-CREATE UNIQUE INDEX operations_by_request ON operations (request_id, tenant, payer);
+-- The tenant and the payer are one term, so that no planner can serve a lookup from the next two indexes.
+CREATE UNIQUE INDEX operations_by_request ON operations (request_id, (tenant || ' ' || payer));
 CREATE INDEX operations_by_payer ON operations (tenant, payer, id);
 CREATE INDEX operations_by_seller ON operations (tenant, seller, id);
 CREATE INDEX operations_by_user ON operations (tenant, limited_user, id) WHERE limited_user IS NOT NULL;

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use quittance_proto::admission::v1::{IssueGrantRequest, OperationState::*};
 
-use crate::harness::{Client, Market, Money, Order, Plan, Purchase};
+use crate::harness::{Client, Market, Money, Order, Plan, Purchase, Service, until};
 
 /// Sends all of `orders` at once, spread over the replicas.
 async fn buy_all(market: &Market, orders: impl Iterator<Item = Order>) -> Vec<Purchase> {
@@ -81,4 +81,17 @@ async fn open_holds_count_against_the_balance() {
     market.seller.proceed();
     join_all(held.iter().map(|id| market.ended(id))).await;
     assert_eq!((market.balance("carol").await, market.balance("bob").await), ((0, 0), (300, 0)));
+}
+
+/// A plan that is made while the table is empty could as well read all of the payer's calls for each request.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_new_database_finds_each_request_by_its_own_index() {
+    let market = Market::planned(Plan::default()).await;
+    assert_eq!(allowed(&buy_all(&market, (0..10).map(Order::new)).await), 10);
+    market.node(Service::Admission).stop().await;
+
+    let mut sql = market.sql(Service::Admission).await;
+    let scans = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'operations_by_request'";
+    until("each request has used it", async || sql.column::<i64>(scans).await[0] >= 10).await;
 }

@@ -25,8 +25,7 @@ async fn a_database_of_a_newer_version_is_refused() {
     let deployment = Deployment::up().await;
     deployment.node(Service::Admission).stop().await;
     for service in [Service::Verification, Service::Payments, Service::Admission] {
-        let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
-                     SELECT 999, description, success, checksum, 0 FROM _sqlx_migrations WHERE version = 0";
+        let newer = "INSERT INTO migrations SELECT 999, checksum FROM migrations WHERE format = 1";
         assert_eq!(deployment.sql(service).await.execute(newer).await, 1);
         let database = deployment.database_url().map_or_default(|url| format!("--database {url}"));
         let address = deployment.node(service).address();

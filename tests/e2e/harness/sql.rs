@@ -2,26 +2,14 @@
 
 use std::time::Duration;
 
-use sqlx::{
-    AssertSqlSafe, ConnectOptions, Decode, PgConnection, Postgres, Sqlite, SqliteConnection, Type,
-    postgres::PgConnectOptions, sqlite::SqliteConnectOptions,
-};
+use rusqlite::types::FromSql;
+use sqlx::{AssertSqlSafe, ConnectOptions, Decode, PgConnection, Postgres, Type, postgres::PgConnectOptions};
 
 use super::{Deployment, Service};
 
 pub enum Sql {
-    Sqlite(SqliteConnection),
+    Sqlite(rusqlite::Connection),
     Postgres(PgConnection),
-}
-
-/// Evaluates one expression on either kind of connection.
-macro_rules! on_either {
-    ($sql:expr, $connection:ident => $expression:expr) => {
-        match $sql {
-            Sql::Sqlite($connection) => $expression,
-            Sql::Postgres($connection) => $expression,
-        }
-    };
 }
 
 impl Sql {
@@ -33,8 +21,9 @@ impl Sql {
             }
             None => {
                 let file = deployment.data().join(service.name()).with_extension("sqlite");
-                let options = SqliteConnectOptions::new().filename(file);
-                Self::Sqlite(options.busy_timeout(Duration::from_secs(30)).connect().await.unwrap())
+                let connection = rusqlite::Connection::open(file).unwrap();
+                connection.busy_timeout(Duration::from_secs(30)).unwrap();
+                Self::Sqlite(connection)
             }
         }
     }
@@ -44,24 +33,45 @@ impl Sql {
         self.try_execute(statements).await.unwrap()
     }
 
-    pub async fn try_execute(&mut self, statements: &str) -> sqlx::Result<u64> {
-        let statements = sqlx::raw_sql(AssertSqlSafe(statements));
-        Ok(on_either!(self, connection => statements.execute(connection).await?.rows_affected()))
+    pub async fn try_execute(&mut self, statements: &str) -> anyhow::Result<u64> {
+        match self {
+            Self::Sqlite(connection) => {
+                let before = connection.total_changes();
+                connection.execute_batch(statements)?;
+                Ok(connection.total_changes() - before)
+            }
+            Self::Postgres(connection) => {
+                Ok(sqlx::raw_sql(AssertSqlSafe(statements)).execute(connection).await?.rows_affected())
+            }
+        }
     }
 
     /// Runs a statement whose `$1` is `bytes`, and returns how many rows it changed.
     pub async fn execute_with(&mut self, statement: &str, bytes: &[u8]) -> u64 {
-        on_either!(self, connection => {
-            sqlx::query(AssertSqlSafe(statement)).bind(bytes).execute(connection).await.unwrap().rows_affected()
-        })
+        match self {
+            Self::Sqlite(connection) => connection.execute(statement, [bytes]).unwrap() as u64,
+            Self::Postgres(connection) => sqlx::query(AssertSqlSafe(statement))
+                .bind(bytes)
+                .execute(connection)
+                .await
+                .unwrap()
+                .rows_affected(),
+        }
     }
 
     /// The first column of each row: `i64`, `String` or `Vec<u8>`.
     pub async fn column<T>(&mut self, query: &str) -> Vec<T>
     where
-        T: for<'r> Decode<'r, Sqlite> + for<'r> Decode<'r, Postgres> + Type<Sqlite> + Type<Postgres>,
-        T: Send + Unpin,
+        T: FromSql + for<'r> Decode<'r, Postgres> + Type<Postgres> + Send + Unpin,
     {
-        on_either!(self, connection => sqlx::query_scalar(AssertSqlSafe(query)).fetch_all(connection).await.unwrap())
+        match self {
+            Self::Sqlite(connection) => {
+                let mut statement = connection.prepare(query).unwrap();
+                statement.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+            }
+            Self::Postgres(connection) => {
+                sqlx::query_scalar(AssertSqlSafe(query)).fetch_all(connection).await.unwrap()
+            }
+        }
     }
 }

@@ -12,7 +12,7 @@ use tonic_health::pb::{
 use url::Url;
 
 use crate::{
-    server::VERSION_HEADER,
+    server::{MAX_FRAME_BYTES, VERSION_HEADER},
     tls::{Connector, TlsFiles},
 };
 
@@ -83,6 +83,7 @@ impl Address {
         let endpoint = Endpoint::from_shared(format!("http://{place}"))
             .with_context(unusable)?
             .connect_timeout(CONNECT_TIMEOUT)
+            .max_frame_size(MAX_FRAME_BYTES)
             .http2_keep_alive_interval(Duration::from_secs(10))
             .keep_alive_timeout(Duration::from_secs(10));
         match &self.tls {

@@ -20,12 +20,6 @@ pub(super) struct RowSet {
     pub values: Vec<Value>,
 }
 
-impl RowSet {
-    pub fn rows(&self) -> usize {
-        self.values.len() / self.width
-    }
-}
-
 /// What to do with a set of rows.
 #[derive(Clone, Copy)]
 pub(super) enum SetStatement<'a> {
@@ -75,60 +69,60 @@ impl Dialect {
             }
         }
     }
+}
 
-    pub fn set_statement(self, statement: SetStatement, set: &RowSet) -> String {
-        let batch = self.batch(set);
+impl SetStatement<'_> {
+    /// For SQLite, which runs it once for each row.
+    pub fn for_one_row(self) -> String {
+        let matches = |key| list(key, " AND ", |_, column| format!("{column} = ?"));
         let insert = |table: &Table| {
-            let columns = [table.key, table.fixed, table.mutable].concat().join(", ");
+            let columns = table.columns();
             // Without `OR FAIL`, SQLite journals each page so that it could undo this one statement.
-            let insert = if self == Self::Sqlite { "INSERT OR FAIL" } else { "INSERT" };
-            format!(
-                "{insert} INTO {} ({columns}) SELECT * FROM {batch} WHERE column1 IS NOT NULL",
-                table.name
-            )
+            let marks = vec!["?"; columns.len()].join(", ");
+            format!("INSERT OR FAIL INTO {} ({}) VALUES ({marks})", table.name, columns.join(", "))
         };
-        match statement {
-            SetStatement::Insert(table) => insert(table),
-            SetStatement::Upsert(table) => {
-                let changes = list(table.mutable, ", ", |_, column| format!("{column} = excluded.{column}"));
-                format!("{} ON CONFLICT ({}) DO UPDATE SET {changes}", insert(table), table.key.join(", "))
+        match self {
+            Self::Insert(table) => insert(table),
+            Self::Upsert(table) => insert(table) + &on_conflict(table),
+            Self::Delete { table, key } => format!("DELETE FROM {table} WHERE {}", matches(key)),
+            Self::Select { table, key, columns, .. } => {
+                format!("SELECT {columns} FROM {table} WHERE {}", matches(key))
             }
-            SetStatement::Delete { table, key } => {
+        }
+    }
+
+    /// For PostgreSQL, which takes an array for each of the set's `width` columns.
+    pub fn for_arrays(self, width: usize) -> String {
+        let numbered =
+            |prefix| list(&vec![prefix; width], ", ", |number, prefix| format!("{prefix}{number}"));
+        let batch = format!("UNNEST({}) AS batch ({})", numbered("$"), numbered("column"));
+        let insert = |table: &Table| {
+            format!("INSERT INTO {} ({}) SELECT * FROM {batch}", table.name, table.columns().join(", "))
+        };
+        match self {
+            Self::Insert(table) => insert(table),
+            Self::Upsert(table) => insert(table) + &on_conflict(table),
+            Self::Delete { table, key } => {
                 format!("DELETE FROM {table} WHERE ({}) IN (SELECT * FROM {batch})", key.join(", "))
             }
-            // Both forms force one index probe for each key, in the set's order, whatever the statistics say.
-            SetStatement::Select { table, key, columns, mode } => {
+            // This forces one index probe for each key, in the set's order, whatever the statistics say.
+            Self::Select { table, key, columns, mode } => {
                 let matches = list(key, " AND ", |number, column| format!("{column} = batch.column{number}"));
                 let lock = match mode {
                     Lock::Exclusive => LOCKED,
                     Lock::None => "OFFSET 0",
                 };
-                match self {
-                    Self::Sqlite => format!("SELECT {columns} FROM {batch} CROSS JOIN {table} ON {matches}"),
-                    Self::Postgres => format!(
-                        "SELECT found.* FROM {batch}, LATERAL (SELECT {columns} FROM {table} WHERE {matches} {lock}) found"
-                    ),
-                }
+                format!(
+                    "SELECT found.* FROM {batch}, LATERAL (SELECT {columns} FROM {table} WHERE {matches} {lock}) found"
+                )
             }
         }
     }
+}
 
-    /// The set as a table called `batch`, with the columns `column1`, `column2` and so on.
-    fn batch(self, set: &RowSet) -> String {
-        let first_row = &set.values[..set.width];
-        match self {
-            // Each size is a prepared statement of its own, so sizes are rounded up. What is left unbound is NULL.
-            Self::Sqlite => {
-                let row = format!("({})", list(first_row, ",", |_, _| "?".into()));
-                format!("(VALUES {}) AS batch", vec![row.as_str(); set.rows().next_power_of_two()].join(","))
-            }
-            Self::Postgres => {
-                let arrays = list(first_row, ", ", |number, _| format!("${number}"));
-                let names = list(first_row, ", ", |number, _| format!("column{number}"));
-                format!("UNNEST({arrays}) AS batch ({names})")
-            }
-        }
-    }
+fn on_conflict(table: &Table) -> String {
+    let changes = list(table.mutable, ", ", |_, column| format!("{column} = excluded.{column}"));
+    format!(" ON CONFLICT ({}) DO UPDATE SET {changes}", table.key.join(", "))
 }
 
 /// Joins what `write` makes of each item and its number, counted from 1.

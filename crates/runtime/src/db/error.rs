@@ -36,23 +36,28 @@ impl From<sqlx::Error> for DbError {
             let is_unreadable = matches!(error, sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_));
             return if is_unreadable { Self::Rejected(cause) } else { Self::Unavailable(cause) };
         };
-        let code = error.code().unwrap_or_default();
-        if error.is_unique_violation() {
-            Self::Conflict(cause)
-        } else if error.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() {
-            // The low byte of SQLite's extended code is its primary code.
-            match code.parse::<u32>().unwrap_or_default() & 0xFF {
-                13 => Self::Full(cause),
-                1 | 11 | 18 | 19 | 20 => Self::Rejected(cause),
-                _ => Self::Unavailable(cause),
+        match error.code().unwrap_or_default().as_bytes() {
+            b"23505" | b"40001" | b"40P01" => Self::Conflict(cause),
+            b"53100" => Self::Full(cause),
+            [b'2', b'1'..=b'3', ..] | [b'4', b'2', ..] | [b'P', b'0', ..] => Self::Rejected(cause),
+            _ => Self::Unavailable(cause),
+        }
+    }
+}
+
+impl From<rusqlite::Error> for DbError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::{ErrorCode::*, ffi};
+
+        let cause = error.to_string().into();
+        let Some(error) = error.sqlite_error() else { return Self::Rejected(cause) };
+        match (error.code, error.extended_code.get()) {
+            (_, ffi::SQLITE_CONSTRAINT_PRIMARYKEY | ffi::SQLITE_CONSTRAINT_UNIQUE) => Self::Conflict(cause),
+            (DiskFull, _) => Self::Full(cause),
+            (Unknown | DatabaseCorrupt | TooBig | ConstraintViolation | TypeMismatch, _) => {
+                Self::Rejected(cause)
             }
-        } else {
-            match code.as_bytes() {
-                b"40001" | b"40P01" => Self::Conflict(cause),
-                b"53100" => Self::Full(cause),
-                [b'2', b'1'..=b'3', ..] | [b'4', b'2', ..] | [b'P', b'0', ..] => Self::Rejected(cause),
-                _ => Self::Unavailable(cause),
-            }
+            _ => Self::Unavailable(cause),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Weak, time::Duration};
 
-use super::{Database, DbError, Query, Shared};
+use super::{Database, DbError, Query, Shared, driver::Driver};
 use crate::server::Health;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -27,14 +27,8 @@ impl Database {
             return self.fetch::<(i64,)>(Query::new("SELECT COUNT(*) FROM write_probe")).await.map(drop);
         }
         let filler: Vec<u8> = rand::random_iter().take(PROBE_BYTES).collect();
-        for query in
-            [Query::new("INSERT INTO write_probe VALUES (?)").bind(filler), "DELETE FROM write_probe".into()]
-        {
-            let mut transaction = self.begin().await?;
-            transaction.execute(query).await?;
-            transaction.commit().await?;
-        }
-        Ok(())
+        self.execute(Query::new("INSERT INTO write_probe VALUES (?)").bind(filler)).await?;
+        self.execute("DELETE FROM write_probe".into()).await
     }
 }
 
@@ -42,7 +36,9 @@ pub(super) async fn monitor(shared: Weak<Shared>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
         let Some(database) = shared.upgrade().map(Database) else { return };
-        database.0.driver.follow_certificates();
+        if let Driver::Postgres(postgres) = &database.0.driver {
+            postgres.follow_certificates();
+        }
         let was_healthy = *database.0.healthy.borrow();
         match tokio::time::timeout(PROBE_TIMEOUT, database.probe(was_healthy)).await {
             Ok(Ok(())) if was_healthy => {}

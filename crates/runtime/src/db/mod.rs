@@ -7,6 +7,7 @@ mod dialect;
 mod driver;
 mod error;
 mod health;
+mod pool;
 mod postgres;
 mod query;
 mod record;
@@ -20,16 +21,19 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Context;
 use driver::{Driver, WriteConnection};
 pub use error::DbError;
+use pool::{Pool, Turn};
 pub use query::Query;
 pub use record::{Record, Table};
 pub use schema::Schema;
 use secrecy::SecretString;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 pub use transaction::Transaction;
 pub use value::{Body, Columns, FromColumn, FromColumns, Kind, ToColumn, Value};
 
 const SCRUB_ATTEMPTS: usize = 20;
 const SCRUB_RETRY_DELAY: Duration = Duration::from_millis(250);
+
+type Rows = Result<Vec<Vec<Value>>, DbError>;
 
 /// Where the services keep their data.
 #[derive(Clone, Debug)]
@@ -45,25 +49,40 @@ pub enum Location {
 pub struct Database(Arc<Shared>);
 
 struct Shared {
+    // First, so that these close before the driver gives up its files.
+    writers: Pool<WriteConnection>,
     driver: Driver,
-    /// One permit for each transaction that may be open.
-    turns: Arc<Semaphore>,
-    idle: parking_lot::Mutex<Vec<WriteConnection>>,
     healthy: watch::Sender<bool>,
+}
+
+impl Shared {
+    async fn open(location: &Location, schema: &Schema) -> anyhow::Result<Self> {
+        let driver = match location {
+            Location::Sqlite(folder) => {
+                let driver = Driver::Sqlite(sqlite::Sqlite::open(folder, schema.service).await?);
+                schema.migrate(driver.dialect(), &mut driver.connect_writer().await?).await?;
+                driver
+            }
+            Location::Postgres(url) => Driver::Postgres(postgres::Postgres::open(url, schema).await?.into()),
+        };
+        Ok(Self { writers: Pool::new(driver.dialect().writers()), driver, healthy: watch::Sender::new(true) })
+    }
+
+    async fn turn_to_write(&self) -> Result<Turn<WriteConnection>, DbError> {
+        self.writers.take(self.driver.connect_writer()).await
+    }
 }
 
 impl Database {
     /// Opens the database, and brings it up to `schema`.
     pub async fn open(location: &Location, schema: &Schema) -> anyhow::Result<Self> {
-        let driver = match location {
-            Location::Sqlite(folder) => sqlite::open(folder, schema).await,
-            Location::Postgres(url) => postgres::open(url, schema).await,
-        };
-        let driver = driver.with_context(|| format!("cannot open the {} database", schema.service))?;
-        let turns = Arc::new(Semaphore::new(driver.dialect().writers()));
+        let shared = Shared::open(location, schema).await;
         let shared =
-            Arc::new(Shared { driver, turns, idle: Default::default(), healthy: watch::Sender::new(true) });
+            Arc::new(shared.with_context(|| format!("cannot open the {} database", schema.service))?);
         tokio::spawn(health::monitor(Arc::downgrade(&shared)));
+        if let Driver::Sqlite(sqlite) = &shared.driver {
+            tokio::spawn(sqlite::keep_log_short(Arc::downgrade(&shared), sqlite.committed.clone()));
+        }
         Ok(Self(shared))
     }
 
@@ -87,7 +106,29 @@ impl Database {
 
     /// Starts a write. Prefer a [`Writer`](crate::writer::Writer), which shares commits and retries conflicts.
     pub async fn begin(&self) -> Result<Transaction, DbError> {
-        Transaction::begin(self.clone()).await
+        Transaction::begin(self.clone(), self.0.turn_to_write().await?).await
+    }
+
+    /// Commits one statement.
+    pub async fn execute(&self, query: Query) -> Result<(), DbError> {
+        self.transact(|mut transaction| async {
+            transaction.execute(query).await?;
+            transaction.commit().await
+        })
+        .await
+    }
+
+    /// Hands a new transaction to `work`, and runs it wherever its statements cost least.
+    pub(crate) async fn transact<T: Send + 'static, Work>(
+        &self,
+        work: impl FnOnce(Transaction) -> Work + Send + 'static,
+    ) -> Result<T, DbError>
+    where
+        Work: Future<Output = Result<T, DbError>> + Send + 'static,
+    {
+        let begin = Transaction::begin(self.clone(), self.0.turn_to_write().await?);
+        let whole = Box::pin(async { work(begin.await?).await });
+        if self.is_embedded() { sqlite::on_one_thread(whole).await } else { whole.await }
     }
 
     /// Removes what is left on disk of rows that were deleted from `table`.
@@ -95,7 +136,7 @@ impl Database {
     /// PostgreSQL locks the table while it does this, and its WAL is the operator's to expire.
     pub async fn scrub(&self, table: &str) -> Result<(), DbError> {
         for _ in 0..SCRUB_ATTEMPTS {
-            let mut writer = transaction::Turn::take(self.clone()).await?;
+            let mut writer = self.0.turn_to_write().await?;
             let is_done = writer.connection.scrub(table).await?;
             writer.give_back();
             if is_done {

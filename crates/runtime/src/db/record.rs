@@ -19,6 +19,10 @@ impl Table {
     pub fn by_key(&self) -> (&'static str, &'static [&'static str]) {
         (self.name, self.key)
     }
+
+    pub(super) fn columns(&self) -> Vec<&'static str> {
+        [self.key, self.fixed, self.mutable].concat()
+    }
 }
 
 /// A value that is stored in the column `body`, which is its table's last.

@@ -1,15 +1,14 @@
 //! A service's tables, written once for both databases.
 
-use anyhow::bail;
-use sqlx::{
-    AssertSqlSafe, SqlSafeStr,
-    migrate::{Migrate, MigrateError, Migration, MigrationType, Migrator},
-};
+use anyhow::{bail, ensure};
+use quittance_formats::Digest;
 
-use super::dialect::Dialect;
+use super::{FromColumns, Query, dialect::Dialect, driver::WriteConnection};
 
-/// The table that tells whether a failed database takes writes again.
-const PRELUDE: &str = "CREATE TABLE write_probe (filler BYTES NOT NULL);";
+/// What has been applied, and the table that tells whether a failed database takes writes again.
+const PRELUDE: &str = "
+    CREATE TABLE IF NOT EXISTS migrations (format BIGINT NOT NULL PRIMARY KEY, checksum NAME NOT NULL);
+    CREATE TABLE IF NOT EXISTS write_probe (filler BYTES NOT NULL);";
 
 /// Migrations are SQL with three words of our own, and sections for one database alone.
 ///
@@ -27,23 +26,41 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// Applies all that is missing, or nothing. The caller keeps other processes from doing so meanwhile.
     pub(super) async fn migrate(
         &self,
         dialect: Dialect,
-        connection: &mut impl Migrate,
+        connection: &mut WriteConnection,
     ) -> anyhow::Result<()> {
-        let migration = |(sql, version): (&&str, i64)| {
-            let sql = AssertSqlSafe(translate(sql, dialect)).into_sql_str();
-            Migration::new(version, self.service.into(), MigrationType::Simple, sql, false)
-        };
-        let migrations = [PRELUDE].iter().chain(self.migrations).zip(0..).map(migration).collect();
-        match Migrator::with_migrations(migrations).run_direct(None, connection, false).await {
-            Err(MigrateError::VersionMissing(version)) => bail!(
-                "it has format {version}, and this quittance knows only up to {}; run a newer one",
-                self.migrations.len()
-            ),
-            migrated => Ok(migrated?),
+        type Applied = (i64, Digest);
+        let scripts: Vec<_> =
+            (1_i64..).zip(self.migrations.iter().map(|sql| translate(sql, dialect))).collect();
+
+        connection.begin().await?;
+        connection.run_script(translate(PRELUDE, dialect)).await?;
+        let newest_first = "SELECT format, checksum FROM migrations ORDER BY format DESC";
+        let applied = connection.run(newest_first.into(), Applied::KINDS).await?;
+        let missing = scripts.iter().skip(applied.len());
+        for row in applied {
+            let (format, checksum) = Applied::from_values(row)?;
+            let Some((_, script)) = scripts.iter().find(|(known, _)| *known == format) else {
+                bail!(
+                    "it has format {format}, and this quittance knows only up to {}; run a newer one",
+                    scripts.len()
+                );
+            };
+            ensure!(
+                checksum == Digest::of(script),
+                "its format {format} is not the one that this quittance knows; run the build that made it"
+            );
         }
+        for (format, script) in missing {
+            connection.run_script(script.clone()).await?;
+            let note =
+                Query::new("INSERT INTO migrations VALUES (?, ?)").bind(format).bind(Digest::of(script));
+            connection.run(note, &[]).await?;
+        }
+        Ok(connection.run_script("COMMIT".into()).await?)
     }
 }
 

@@ -1,53 +1,29 @@
 //! A write transaction, and the statements that work on a whole batch of rows.
 
 use quittance_formats::Timestamp;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
     Columns, Database, DbError, FromColumns, Kind, Query, Table, Value,
     dialect::{Lock, RowSet, SetStatement},
-    driver::WriteConnection,
+    driver::{Driver, WriteConnection},
+    pool::Turn,
 };
-use crate::batch::Lost;
 
 const ROWS_PER_STATEMENT: usize = 256;
 
-/// The use of one write connection. Dropping it closes the connection, which undoes whatever was under way.
-pub(super) struct Turn {
-    database: Database,
-    pub connection: WriteConnection,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl Turn {
-    pub async fn take(database: Database) -> Result<Self, DbError> {
-        let permit = database.0.turns.clone().acquire_owned().await.map_err(|_| Lost)?;
-        let idle = database.0.idle.lock().pop();
-        let connection = match idle {
-            Some(connection) => connection,
-            None => database.0.driver.connect_writer().await?,
-        };
-        Ok(Self { database, connection, _permit: permit })
-    }
-
-    pub fn give_back(self) {
-        self.database.0.idle.lock().push(self.connection);
-    }
-}
-
 /// Nothing is kept unless [`Transaction::commit`] succeeds.
 pub struct Transaction {
-    turn: Turn,
+    turn: Turn<WriteConnection>,
+    database: Database,
     now: Timestamp,
     after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
 }
 
 impl Transaction {
-    pub(super) async fn begin(database: Database) -> Result<Self, DbError> {
-        let mut turn = Turn::take(database).await?;
+    pub(super) async fn begin(database: Database, mut turn: Turn<WriteConnection>) -> Result<Self, DbError> {
         // If one connection died, the database probably restarted and took the idle ones too.
-        let now = turn.connection.begin().await.inspect_err(|_| turn.database.0.idle.lock().clear())?;
-        Ok(Self { turn, now, after_commit: Vec::new() })
+        let now = turn.connection.begin().await.inspect_err(|_| turn.close_idle_ones())?;
+        Ok(Self { turn, database, now, after_commit: Vec::new() })
     }
 
     /// When the transaction began, by the database's clock.
@@ -74,6 +50,9 @@ impl Transaction {
     async fn finish(mut self, how: &'static str) -> Result<(), DbError> {
         self.execute(how.into()).await?;
         self.turn.give_back();
+        if let Driver::Sqlite(sqlite) = &self.database.0.driver {
+            sqlite.committed.notify_one();
+        }
         Ok(())
     }
 
@@ -140,7 +119,7 @@ impl Transaction {
         &mut self,
         statement: SetStatement<'_>,
         sets: Vec<RowSet>,
-        kinds: &[Kind],
+        kinds: &'static [Kind],
     ) -> Result<Vec<Vec<Value>>, DbError> {
         let mut found = Vec::new();
         for set in sets {
@@ -154,7 +133,12 @@ impl Transaction {
 fn flatten(rows: Vec<impl Columns>) -> Vec<RowSet> {
     let set = |rows: &[_]| {
         let mut values = Vec::new();
-        rows.iter().for_each(|row| Columns::append_to(row, &mut values));
+        for (index, row) in rows.iter().enumerate() {
+            Columns::append_to(row, &mut values);
+            if index == 0 {
+                values.reserve_exact(values.len() * (rows.len() - 1));
+            }
+        }
         RowSet { width: values.len() / rows.len(), values }
     };
     rows.chunks(ROWS_PER_STATEMENT).map(set).collect()

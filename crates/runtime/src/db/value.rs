@@ -1,5 +1,7 @@
 //! How Rust values become columns, and back.
 
+use std::time::Duration;
+
 use quittance_formats::{
     AccountId, Amount, Currency, Digest, Id, IdKind, RequestId, SellerId, Tenant, Timestamp, ToolName,
     UserId, json::Canonical,
@@ -116,6 +118,15 @@ column_as!(Amount as i64, |amount| amount.units().to_value(), |units| units
     .map_err(DbError::rejected));
 column_as!(Canonical as Vec<u8>, |json| json.as_bytes().to_value(), |bytes| Ok(Self::from_stored(bytes)));
 
+/// In milliseconds, as times are.
+impl ToColumn for Duration {
+    const KIND: Kind = Kind::Integer;
+
+    fn to_value(&self) -> Value {
+        Value::Integer(self.as_millis().try_into().ok())
+    }
+}
+
 impl ToColumn for str {
     const KIND: Kind = Kind::Text;
 
@@ -161,6 +172,13 @@ impl<T: FromColumn> FromColumn for Option<T> {
 #[derive(Debug)]
 pub struct Body<T>(pub T);
 
+impl<T: DeserializeOwned> Body<T> {
+    /// For reads where one damaged row must not fail the others.
+    pub fn decode(bytes: Vec<u8>) -> Result<T, DbError> {
+        rmp_serde::from_slice(&bytes).map_err(DbError::rejected)
+    }
+}
+
 impl<T: Serialize> ToColumn for Body<T> {
     const KIND: Kind = Kind::Bytes;
 
@@ -173,7 +191,7 @@ impl<T: Serialize> ToColumn for Body<T> {
 
 impl<T: Serialize + DeserializeOwned> FromColumn for Body<T> {
     fn from_value(value: Value) -> Result<Self, DbError> {
-        rmp_serde::from_slice(&Vec::from_value(value)?).map(Self).map_err(DbError::rejected)
+        Self::decode(Vec::from_value(value)?).map(Self)
     }
 }
 

@@ -33,6 +33,8 @@ pub const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A client with more calls than this on one connection queues them at its own end.
 const MAX_STREAMS: u32 = 8192;
+/// Each frame costs its sender a system call, and the default is 16 KiB.
+pub const MAX_FRAME_BYTES: u32 = 256 << 10;
 /// How long the calls that were sent before a client heard our goodbye have to arrive.
 const GOODBYE_TIME: Duration = Duration::from_millis(500);
 
@@ -150,6 +152,7 @@ fn accept(
     let server = Server::builder()
         .accept_http1(has_pages)
         .max_concurrent_streams(MAX_STREAMS)
+        .max_frame_size(MAX_FRAME_BYTES)
         .initial_stream_window_size(1 << 20)
         .initial_connection_window_size(16 << 20)
         .http2_max_pending_accept_reset_streams(MAX_STREAMS.try_into().ok())

@@ -12,6 +12,7 @@ use quittance_runtime::{
     access::{Caller, Role},
     batch::Lost,
     db::DbError,
+    off_thread_if_large,
     problem::{Problem, checked, optional, required},
 };
 use tokio::sync::oneshot;
@@ -20,7 +21,6 @@ use tonic::Response;
 use super::{Result, error::Error, grants, operations, outputs, present, steer::steer, terms};
 use crate::{
     Admission, Settings,
-    dispatch::off_thread_if_large,
     domain::{Admit, Answer, Command, Event, Operation, Request, Stage},
     driver::{Driven, Driver},
     gate::{Shed, Ticket},

@@ -7,13 +7,12 @@ use quittance_formats::json::Canonical;
 use quittance_proto::admission::v1::{
     GetOutputRequest, GetOutputResponse, ReadDeniedOutputRequest, ReadDeniedOutputResponse,
 };
-use quittance_runtime::{access::Caller, now, problem::Problem};
+use quittance_runtime::{access::Caller, now, off_thread_if_large, problem::Problem};
 use tonic::{Response, body::Body};
 
 use super::{Result, error::Error, operations::find};
 use crate::{
     Admission,
-    dispatch::off_thread_if_large,
     domain::{Advance, Answer, Command, DisputeRead, Effect, Event, Form, Operation, PayloadKind, step},
     gate::{FREE_OUTPUT_BYTES, Reservation},
     store::Stored,

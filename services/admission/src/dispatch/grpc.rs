@@ -18,6 +18,7 @@ use quittance_proto::{
     convert,
     tool::v1::{CallRequest, CallResponse, call_response::Output, tool_service_client::ToolServiceClient},
 };
+use quittance_runtime::server::MAX_FRAME_BYTES;
 use tonic::{
     Code, ConnectError, Request, Status,
     metadata::MetadataMap,
@@ -104,6 +105,7 @@ impl Client {
         let mut endpoint = Endpoint::from_shared(url.to_string())?
             .connect_timeout(connections::CONNECT_TIMEOUT)
             .tcp_keepalive(Some(Duration::from_secs(30)))
+            .max_frame_size(MAX_FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW);
         if url.scheme() == "https" {

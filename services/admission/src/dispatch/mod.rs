@@ -16,14 +16,12 @@ pub use connections::are_authorities;
 pub use headers::reserved_header;
 pub use meter::Meter;
 use quittance_formats::{Amount, Timestamp, json::Canonical};
+use quittance_runtime::off_thread_if_large;
 
 use crate::{
     Settings,
     domain::{Credentials, Denial, Failure, Operation, Output, Protocol, Reply, Seller},
 };
-
-/// More than this is canonicalised and hashed off the async threads.
-const INLINE_BYTES: usize = 64 << 10;
 
 pub struct Dispatcher {
     connections: Connections,
@@ -135,22 +133,6 @@ impl Dispatcher {
             Ok(output) => Reply::Delivered { output, cost },
             Err(denial) => Reply::Unusable(denial),
         }
-    }
-}
-
-/// Runs work on `bytes` of input where it keeps no other call waiting.
-pub async fn off_thread_if_large<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    if bytes <= INLINE_BYTES {
-        return work();
-    }
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and will drop this task too.
-        Err(Err(_)) => std::future::pending().await,
     }
 }
 

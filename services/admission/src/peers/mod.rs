@@ -80,7 +80,8 @@ impl Service {
     {
         let mut request = Request::new(message);
         request.metadata_mut().insert(TENANT_HEADER, tenant.as_str().parse().map_err(|_| self.unreadable())?);
-        self.in_time(rpc(request)).await
+        // An RPC's future takes 9 KB, which every call would otherwise carry and copy for the few that ask.
+        self.in_time(Box::pin(rpc(request))).await
     }
 
     async fn in_time<Answer>(

@@ -53,7 +53,9 @@ impl Signer {
     pub async fn keys(&self) -> Result<KeySet, PeerError> {
         let mut request = Request::new(GetKeysRequest {});
         request.set_timeout(KEYS_TIMEOUT);
-        let keys = self.client.clone().get_keys(request).await.map_err(|status| SIGNER.unanswered(status))?;
+        let keys = Box::pin(self.client.clone().get_keys(request))
+            .await
+            .map_err(|status| SIGNER.unanswered(status))?;
         keys.into_inner().try_into().map_err(|_| SIGNER.unreadable())
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use quittance_formats::{OperationId, Tenant};
 use quittance_runtime::{
-    db::{Body, DbError, FromColumn, Query, Record, Table, Transaction, Value},
+    db::{Body, DbError, Query, Record, Table, Transaction},
     working_set::Keyed,
     writer,
 };
@@ -103,8 +103,8 @@ impl writer::Store for Publications {
 fn latest(rows: Vec<(Vec<u8>,)>) -> Changes {
     let mut all = Changes::new();
     for (row,) in rows {
-        match Body::<Changes>::from_value(Value::Bytes(Some(row))) {
-            Ok(Body(commit)) => {
+        match Body::<Changes>::decode(row) {
+            Ok(commit) => {
                 commit
                     .into_iter()
                     .for_each(|(tenant, changes)| all.entry(tenant).or_default().extend(changes));

@@ -29,9 +29,7 @@ impl Store {
 
     pub async fn keep_trace(&self, (tenant, id): &OperationKey, traceparent: &str) -> Result<(), DbError> {
         let query = Query::new("UPDATE operations SET traceparent = ? WHERE tenant = ? AND id = ?");
-        let mut transaction = self.database.begin().await?;
-        transaction.execute(query.bind(traceparent).bind(tenant).bind(id)).await?;
-        transaction.commit().await
+        self.database.execute(query.bind(traceparent).bind(tenant).bind(id)).await
     }
 
     pub async fn kept_trace(&self, (tenant, id): &OperationKey) -> Result<Option<String>, DbError> {

@@ -6,12 +6,12 @@ use quittance_formats::{
     AccountId, OperationId, Reference, RequestId, SellerId, State, Tenant, Timestamp, json::Canonical,
 };
 use quittance_runtime::{
-    db::{Body, DbError, FromColumn, Query, Value},
+    db::{Body, DbError, Query},
     page::Page,
 };
 use serde::Serialize;
 
-use super::{Store, feed::PAGE_LENGTH};
+use super::{Store, feed::PAGE_LENGTH, writer::by_request};
 use crate::domain::{Audience, Operation, OperationKey, RequestKey};
 
 const WITH_RECEIPT: &str =
@@ -74,11 +74,11 @@ impl Store {
         self.listed(query).await?.pop().map(|listed| listed.stored).transpose()
     }
 
-    pub async fn has_request(&self, (tenant, request_id, payer): &RequestKey) -> Result<bool, DbError> {
+    pub async fn has_request(&self, key: &RequestKey) -> Result<bool, DbError> {
         let query =
-            Query::new("SELECT version FROM operations WHERE tenant = ? AND request_id = ? AND payer = ?");
-        let found = self.database.fetch_optional::<(i64,)>(query.bind(tenant).bind(request_id).bind(payer));
-        Ok(found.await?.is_some())
+            Query::new("SELECT version FROM operations WHERE request_id = ? AND tenant || ' ' || payer = ?");
+        let (request_id, payer) = by_request(key);
+        Ok(self.database.fetch_optional::<(i64,)>(query.bind(request_id).bind(payer)).await?.is_some())
     }
 
     /// Newest first.
@@ -127,9 +127,9 @@ impl Store {
     }
 
     async fn listed(&self, query: Query) -> Result<Vec<Listed>, DbError> {
-        let decode = |(id, body, receipt)| {
-            let body = Body::from_value(Value::Bytes(Some(body)));
-            Listed { id, stored: body.map(|Body(operation)| Stored { operation, receipt }) }
+        let decode = |(id, body, receipt)| Listed {
+            id,
+            stored: Body::decode(body).map(|operation| Stored { operation, receipt }),
         };
         Ok(self.database.fetch(query).await?.into_iter().map(decode).collect())
     }
@@ -158,20 +158,15 @@ impl Store {
 
     /// Marks an operation that cannot be driven as stuck, and moves it out of the others' way.
     pub async fn set_aside(&self, (tenant, id): &OperationKey, delay: Duration) -> Result<(), DbError> {
-        let mut transaction = self.database.begin().await?;
-        let query =
-            "UPDATE operations SET stuck = 1, due_at = ? WHERE tenant = ? AND id = ? AND due_at IS NOT NULL";
-        transaction.execute(Query::new(query).bind(transaction.now() + delay).bind(tenant).bind(id)).await?;
-        transaction.commit().await
+        let query = "UPDATE operations SET stuck = 1, due_at = NOW_MS + ? WHERE tenant = ? AND id = ? AND due_at IS NOT NULL";
+        self.database.execute(Query::new(query).bind(delay).bind(tenant).bind(id)).await
     }
 
     /// Makes open operations due, but for those that wait for a delivery, which may be very many.
     /// Right only when no other process can be driving them.
     pub(super) async fn void_leases(&self) -> Result<(), DbError> {
-        let mut transaction = self.database.begin().await?;
         let query = "UPDATE operations SET due_at = NOW_MS WHERE due_at > NOW_MS AND awaits_delivery = 0";
-        transaction.execute(query.into()).await?;
-        transaction.commit().await
+        self.database.execute(query.into()).await
     }
 }
 

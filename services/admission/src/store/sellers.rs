@@ -89,9 +89,7 @@ impl Store {
         } else {
             "DELETE FROM brakes WHERE tenant = ?"
         };
-        let mut transaction = self.database.begin().await?;
-        transaction.execute(Query::new(statement).bind(tenant)).await?;
-        transaction.commit().await
+        self.database.execute(Query::new(statement).bind(tenant)).await
     }
 
     pub async fn is_paused(&self, tenant: &Tenant) -> Result<bool, DbError> {

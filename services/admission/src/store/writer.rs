@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use quittance_formats::{OperationId, Reference, Tenant};
+use quittance_formats::{OperationId, Reference, RequestId, Tenant};
 use quittance_runtime::{
     db::{Body, Columns, DbError, Record, Table, Transaction},
     working_set::Keyed,
@@ -11,7 +11,7 @@ use quittance_runtime::{
 
 use super::{feed, payloads::PAYLOADS};
 use crate::domain::{
-    Answer, Books, Budget, Command, Needs, Operation, Payload, Row, Seller, SignedListing, Write,
+    Answer, Books, Budget, Command, Needs, Operation, Payload, RequestKey, Row, Seller, SignedListing, Write,
 };
 
 const OPERATIONS: Table = Table {
@@ -20,7 +20,7 @@ const OPERATIONS: Table = Table {
     fixed: &["request_id", "payer", "seller", "limited_user", "reference"],
     mutable: &["version", "state", "stuck", "awaits_delivery", "due_at", "ended_at", "body"],
 };
-const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["tenant", "request_id", "payer"]);
+const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["request_id", "tenant || ' ' || payer"]);
 const REVOKED_RUNS: Table =
     Table { name: "revoked_runs", key: &["tenant", "operation_id"], fixed: &[], mutable: &["version"] };
 const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed: &["receipt"], mutable: &[] };
@@ -28,6 +28,11 @@ const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed:
 impl Record for Budget {
     const TABLE: Table =
         Table { name: "budgets", key: &["tenant", "grant_id"], fixed: &[], mutable: &["body"] };
+}
+
+/// The terms of the index `operations_by_request`.
+pub(super) fn by_request((tenant, request_id, payer): &RequestKey) -> (&RequestId, String) {
+    (request_id, [tenant.as_str(), payer.as_str()].join(" "))
 }
 
 /// The columns `state`, `stuck` and `awaits_delivery`. Watchers hear of an open operation when they change.
@@ -88,9 +93,8 @@ async fn load(
         ..Books::default()
     };
     // If another replica admits one of these meanwhile, the unique index makes this batch start again.
-    for (Body(operation),) in
-        transaction.look_up::<(Body<Operation>,)>(BY_REQUEST, "body", needs.requests).await?
-    {
+    let requests = needs.requests.iter().map(by_request).collect();
+    for (Body(operation),) in transaction.look_up::<(Body<Operation>,)>(BY_REQUEST, "body", requests).await? {
         books.by_request.insert(operation.request.key(), operation);
     }
     let sellers =

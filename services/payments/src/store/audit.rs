@@ -1,9 +1,9 @@
 //! What an audit reads. Each query sees one committed state, and holds no lock.
 
 use quittance_formats::{AccountId, OperationId, Tenant, Timestamp};
-use quittance_runtime::db::{Database, DbError, FromColumns, Kind, Query, Value};
+use quittance_runtime::db::{Body, Database, DbError, FromColumns, Kind, Query, Value};
 
-use super::{entries, holds::state_column, legible, transfers};
+use super::{entries, holds::state_column, transfers};
 use crate::domain::{Account, Balances, Entry, EntryId, Hold, SourceId, Transfer};
 
 /// A row's key and its record. It has none if it cannot be read, or if its columns disagree with its body.
@@ -47,7 +47,9 @@ impl Reader {
             query.and("account_id > ?", after).then("ORDER BY account_id LIMIT ?").bind(i64::from(limit));
         let stored = |(key, available, held, body)| Stored {
             key,
-            record: legible(body).filter(|it: &Account| it.balances == Balances { available, held }),
+            record: Body::decode(body)
+                .ok()
+                .filter(|it: &Account| it.balances == Balances { available, held }),
         };
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }
@@ -89,7 +91,8 @@ impl Reader {
         };
         let stored = |(id, state, due_at, card_due_at, body): (OperationId, i64, Option<Timestamp>, _, _)| {
             let columns = |it: &Hold| (it.id, state_column(it.state.into()), it.due_at(), it.card_due_at());
-            let record = legible(body).filter(|hold| columns(hold) == (id, state, due_at, card_due_at));
+            let record =
+                Body::decode(body).ok().filter(|hold| columns(hold) == (id, state, due_at, card_due_at));
             Stored { key: id.derive(), record }
         };
         let query = query.then("ORDER BY hold_id DESC LIMIT ?").bind(i64::from(limit));
@@ -110,7 +113,8 @@ impl Reader {
         };
         let stored = |(key, state, body): (_, Option<i64>, _)| Stored {
             key,
-            record: legible(body)
+            record: Body::decode(body)
+                .ok()
                 .filter(|it: &Transfer| (key, state) == (it.order.id, transfers::state_column(it))),
         };
         let query = query.then("ORDER BY transfer_id DESC LIMIT ?").bind(i64::from(limit));

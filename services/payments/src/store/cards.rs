@@ -24,8 +24,6 @@ pub async fn set_card_aside(
     (tenant, id): &HoldKey,
     delay: Duration,
 ) -> Result<(), DbError> {
-    let mut transaction = database.begin().await?;
-    let query = Query::new("UPDATE holds SET card_due_at = ? WHERE tenant = ? AND hold_id = ?");
-    transaction.execute(query.bind(transaction.now() + delay).bind(tenant).bind(id)).await?;
-    transaction.commit().await
+    let query = Query::new("UPDATE holds SET card_due_at = NOW_MS + ? WHERE tenant = ? AND hold_id = ?");
+    database.execute(query.bind(delay).bind(tenant).bind(id)).await
 }

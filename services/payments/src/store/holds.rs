@@ -3,11 +3,10 @@
 use quittance_formats::{OperationId, Tenant};
 use quittance_proto::payments::v1 as pb;
 use quittance_runtime::{
-    db::{Columns, Database, DbError, Query, Record, Table},
+    db::{Body, Columns, Database, DbError, Query, Record, Table},
     page::Page,
 };
 
-use super::legible;
 use crate::domain::{Hold, HoldKey};
 
 impl Record for Hold {
@@ -46,7 +45,7 @@ pub async fn list_holds(
         .and("hold_id < ?", page.after)
         .then("ORDER BY hold_id DESC LIMIT ?")
         .bind(page.limit());
-    Ok(database.fetch(query).await?.into_iter().map(|(id, body)| (id, legible(body))).collect())
+    Ok(database.fetch(query).await?.into_iter().map(|(id, body)| (id, Body::decode(body).ok())).collect())
 }
 
 /// Open holds whose time is up, of any tenant, the longest overdue first.

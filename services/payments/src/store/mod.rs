@@ -13,10 +13,9 @@ pub use cards::{due_cards, set_card_aside};
 pub use entries::Link;
 pub use holds::{due_holds, list_holds};
 use quittance_runtime::{
-    db::{Body, DbError, FromColumn, Schema, Transaction, Value},
+    db::{DbError, Schema, Transaction},
     writer::Store,
 };
-use serde::{Serialize, de::DeserializeOwned};
 pub use statement::Statement;
 pub use transfers::{TransferFilter, list_transfers};
 
@@ -24,11 +23,6 @@ use crate::domain::{Command, Ledger, Outcome};
 
 pub const SCHEMA: Schema =
     Schema { service: "payments", migrations: &[include_str!("../../migrations/1_ledger.sql")] };
-
-/// The record in a body, unless it is damaged. For reads where one bad row must not hide the others.
-fn legible<R: Serialize + DeserializeOwned>(body: Vec<u8>) -> Option<R> {
-    Body::from_value(Value::Bytes(Some(body))).ok().map(|Body(record)| record)
-}
 
 pub struct LedgerStore;
 

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use quittance_formats::Digest;
 use quittance_formats::json::Canonical;
 use quittance_proto::verification::v1 as api;
+use quittance_runtime::off_thread_if_large;
 use quittance_runtime::problem::Problem;
 
-use super::upload::digesting;
 use super::{Call, convert};
 use crate::domain::contract::{Method, Source};
 use crate::domain::execution::MAX_FILE_BYTES;
@@ -40,7 +40,8 @@ impl Call<'_> {
             system: source.system.clone(),
             rule_owner: source.rule_owner(),
             reference: request.reference,
-            document: digesting(document.as_ref().map_or(0, Bytes::len), || hashed.map(Digest::of)).await?,
+            document: off_thread_if_large(document.as_ref().map_or(0, Bytes::len), || hashed.map(Digest::of))
+                .await,
             by,
         };
         self.apply(&mut view, Event::Attested(stage, Attestation { attested, finding }, document)).await?;

@@ -15,9 +15,9 @@ use quittance_proto::verification::v1::{
 use quittance_runtime::batch::Lost;
 use quittance_runtime::db::DbError;
 use quittance_runtime::now;
+use quittance_runtime::off_thread_if_large;
 use quittance_runtime::problem::{Problem, checked, optional, required};
 
-use super::upload::digesting;
 use crate::domain::Outcome;
 use crate::domain::delivery::{Delivery, Test};
 use crate::domain::problem::{Blob, Revision};
@@ -47,7 +47,7 @@ pub async fn check(service: &Service, CheckRequest { items }: CheckRequest) -> R
     let examined = if has_revisions {
         service.quick_pool.run(examine).await?
     } else {
-        digesting(bytes, examine).await?
+        off_thread_if_large(bytes, examine).await
     };
 
     let (mut checks, mut offers) = (Vec::with_capacity(examined.len()), Vec::new());

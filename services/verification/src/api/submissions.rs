@@ -3,11 +3,12 @@
 use prost::Message;
 use quittance_proto::verification::v1 as api;
 use quittance_runtime::now;
+use quittance_runtime::off_thread_if_large;
 use quittance_runtime::page::Page;
 use quittance_runtime::problem::{Problem, optional, required};
 use tonic::Streaming;
 
-use super::upload::{self, Upload, digesting};
+use super::upload::{self, Upload};
 use super::{Call, convert};
 use crate::domain::Outcome;
 use crate::domain::contract::MAX_ROLES;
@@ -50,7 +51,7 @@ impl Call<'_> {
         let answer = Answer { summary_md: first.summary_md, artifacts };
         let hash =
             move || (Submission::new(SubmissionId::generate(), attempt, &answer, now()), answer.artifacts);
-        let (submission, artifacts) = digesting(held.num_permits(), hash).await?;
+        let (submission, artifacts) = off_thread_if_large(held.num_permits(), hash).await;
         let submission = Submission { sale, ..submission };
 
         let watch = service.watchers.watch(submission.first_run());

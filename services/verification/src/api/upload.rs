@@ -60,15 +60,3 @@ pub async fn next<Message>(stream: &mut Streaming<Message>) -> Result<Option<Mes
     let message = tokio::time::timeout(IDLE_TIMEOUT, stream.message()).await.map_err(stalled)?;
     message.map_err(|status| Problem::new(Code::InvalidArgument, "MALFORMED_MESSAGE", status.message()))
 }
-
-/// Does work that takes time in proportion to `bytes`, off the async threads if they are many.
-pub async fn digesting<T: Send + 'static>(
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    const INLINE_BYTES: usize = 1 << 20;
-    if bytes < INLINE_BYTES {
-        return Ok(work());
-    }
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|_| quittance_runtime::batch::Lost)?)
-}

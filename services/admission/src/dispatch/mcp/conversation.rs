@@ -6,13 +6,14 @@ use http::{
     HeaderMap, HeaderValue,
     header::{ACCEPT, CONTENT_TYPE},
 };
+use quittance_runtime::off_thread_if_large;
 use reqwest::{Client, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{events::Events, message::Message};
 use crate::{
-    dispatch::{Attempt, NoAnswer, connections, download::Download, headers, off_thread_if_large},
+    dispatch::{Attempt, NoAnswer, connections, download::Download, headers},
     domain::Failure,
 };
 

@@ -14,12 +14,13 @@ use conversation::Conversation;
 use http::HeaderMap;
 use mirror::Mirrors;
 use moka::future::Cache;
+use quittance_runtime::off_thread_if_large;
 use quittance_runtime::working_set::Keyed;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Answer, Attempt, NoAnswer, headers, off_thread_if_large};
+use super::{Answer, Attempt, NoAnswer, headers};
 use crate::domain::{Failure, Mcp, McpVersion, SellerKey};
 
 /// How long what a server said about itself is believed.

@@ -6,10 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use quittance_formats::{RunId, Tenant};
-use quittance_runtime::db::{Body, DbError, FromColumn, Query, Transaction, Value};
+use quittance_runtime::db::{Body, DbError, Query, Transaction};
 use quittance_runtime::writer;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::Implementations;
 use crate::domain::ids::{Key, SubmissionId};
@@ -64,14 +62,14 @@ impl Claims {
         let query = query.then("LIMIT ? FOR UPDATE SKIP LOCKED").bind(i64::try_from(limit).unwrap_or(1));
         let mut due = Vec::new();
         for (tenant, id, body) in transaction.fetch::<(Tenant, RunId, Vec<u8>)>(query).await? {
-            match decode::<Run>(body) {
+            match Body::<Run>::decode(body) {
                 Ok(run) => due.push((tenant, run)),
                 Err(error) => set_aside(transaction, &tenant, id, &error).await?,
             }
         }
         let keys = due.iter().map(|(tenant, run)| (tenant, run.submission_id)).collect();
         let submissions: Vec<(Vec<u8>,)> = transaction.look_up(SUBMISSIONS.by_key(), "body", keys).await?;
-        let submissions = submissions.into_iter().flat_map(|(body,)| decode::<Submission>(body));
+        let submissions = submissions.into_iter().flat_map(|(body,)| Body::<Submission>::decode(body));
         let submissions: HashMap<_, _> = submissions.map(|submission| (submission.id, submission)).collect();
         let contracts = due.iter().map(|(tenant, run)| (tenant, run.contract_id)).collect();
         let implementations = Implementations::lock(transaction, contracts).await?;
@@ -129,10 +127,6 @@ async fn load_small_artifacts(transaction: &mut Transaction, jobs: &mut [Job]) -
         job.artifacts = found.get(&job.run.submission_id).cloned();
     }
     Ok(())
-}
-
-fn decode<T: Serialize + DeserializeOwned>(body: Vec<u8>) -> Result<T, DbError> {
-    Body::from_value(Value::Bytes(Some(body))).map(|Body(record)| record)
 }
 
 /// A damaged row would otherwise stay at the head of the queue, and stop every run behind it.

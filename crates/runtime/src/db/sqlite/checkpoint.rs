@@ -1,0 +1,55 @@
+//! Moves the log into the database while commits go on, so that none of them waits for the bulk of it.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use rusqlite::wal::CheckpointMode;
+use tokio::sync::Notify;
+
+use super::{Sqlite, connection::blocking};
+use crate::db::{DbError, Shared, driver::Driver};
+
+/// A longer log lets one checkpoint absorb many writes of the same page.
+const LOG_PAGES: i32 = 4096;
+const INTERVAL: Duration = Duration::from_millis(20);
+
+pub async fn keep_log_short(shared: Weak<Shared>, committed: Arc<Notify>) {
+    loop {
+        committed.notified().await;
+        tokio::time::sleep(INTERVAL).await;
+        let Some(shared) = shared.upgrade() else { return };
+        let Driver::Sqlite(sqlite) = &shared.driver else { return };
+        // The log keeps what a failed checkpoint did not move, and a commit reports a failing disk.
+        if let Err(error) = checkpoint_if_long(&shared, sqlite).await {
+            tracing::debug!(%error, "a checkpoint failed");
+        }
+    }
+}
+
+async fn checkpoint_if_long(shared: &Shared, sqlite: &Sqlite) -> Result<(), DbError> {
+    let checkpoint = |mode| sqlite.checkpointer.with(move |it| it.wal_checkpoint_v2(Some("main"), mode));
+    let (written, moved) = checkpoint(CheckpointMode::NOOP).await?;
+    if written - moved < LOG_PAGES {
+        return Ok(());
+    }
+    checkpoint(CheckpointMode::PASSIVE).await?;
+    // SQLite syncs only once it has caught up, and by then the writer would be waiting.
+    let file = sqlite.file.clone();
+    blocking(move || file.sync_data().map_err(|error| DbError::Unavailable(error.to_string().into())))
+        .await?;
+
+    // The log starts over only if a commit finds all of it moved.
+    let turn = shared.turn_to_write().await?;
+    let caught_up = checkpoint(CheckpointMode::PASSIVE).await;
+    turn.give_back();
+    caught_up.map(drop)
+}
+
+/// Lets the task above see that its database is gone.
+impl Drop for Sqlite {
+    fn drop(&mut self) {
+        self.committed.notify_one();
+    }
+}
