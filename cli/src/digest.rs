@@ -21,11 +21,10 @@ pub struct Command {
 
 impl Command {
     pub fn run(self, context: &Context) -> anyhow::Result<()> {
-        let json = input::read_json(&self.file, self.max_depth)?;
         if self.canonical {
-            return context.out.document(&json.as_text());
+            return context.out.document(&input::read_json(&self.file, self.max_depth)?.as_text());
         }
-        let digest = json.digest().to_string();
+        let digest = input::digest_json(&self.file, self.max_depth)?.to_string();
         context.out.either(&Record::default().with("digest", digest.as_str()), &digest)
     }
 }

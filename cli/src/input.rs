@@ -1,13 +1,16 @@
 //! Files and values that the user gives.
 
 use std::{
-    fs::File,
-    io::{Read, stdin},
+    fs::{File, Metadata},
+    io::{Read, Seek, stdin},
     path::Path,
 };
 
 use anyhow::{Context, bail, ensure};
-use quittance_formats::{Currency, Digest, NameError, json::Canonical};
+use quittance_formats::{
+    Currency, Digest, NameError,
+    json::{self, Canonical},
+};
 use quittance_runtime::MAX_INTERNAL_MESSAGE_BYTES;
 
 /// No service can be set to take more.
@@ -68,6 +71,20 @@ pub fn secret(source: &str) -> anyhow::Result<String> {
 
 pub fn read_json(path: &Path, max_depth: usize) -> anyhow::Result<Canonical> {
     parse_json(&read(path)?, path, max_depth)
+}
+
+/// The digest of what [`read_json`] returns. A regular file is read whole only to say what is wrong with it.
+pub fn digest_json(path: &Path, max_depth: usize) -> anyhow::Result<Digest> {
+    let size = path.metadata().ok().filter(Metadata::is_file).and_then(|file| file.len().try_into().ok());
+    let Some(size @ ..=MAX_BYTES) = size.filter(|_| path != "-") else {
+        return Ok(read_json(path, max_depth)?.digest());
+    };
+    let mut file = File::open(path).with_context(|| cannot_read(path))?;
+    if let Some(digest) = json::streamed_digest(&file, size, max_depth) {
+        return Ok(digest);
+    }
+    file.rewind().with_context(|| cannot_read(path))?;
+    Ok(parse_json(&read_rest(file, path)?, path, max_depth)?.digest())
 }
 
 pub fn parse_json(bytes: &[u8], path: &Path, max_depth: usize) -> anyhow::Result<Canonical> {

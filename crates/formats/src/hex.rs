@@ -89,9 +89,13 @@ impl Digest {
 
     /// The digest of a stream: that of its chunks' digests, in hex, one after another.
     pub fn of_stream(chunks: impl IntoIterator<Item = Self>) -> Self {
+        Self::of_pieces(chunks.into_iter().map(|chunk| chunk.to_string()))
+    }
+
+    pub(crate) fn of_pieces(pieces: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         let mut hasher = Sha256::new();
-        for chunk in chunks {
-            hasher.update(chunk.to_string());
+        for piece in pieces {
+            hasher.update(piece);
         }
         Self(Hex(hasher.finalize().into()))
     }

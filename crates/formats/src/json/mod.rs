@@ -1,8 +1,12 @@
 //! Canonical JSON: RFC 8785, except that an integer literal that fits 64 bits keeps its exact digits.
 
+mod decimal;
+mod draft;
 mod number;
 mod parser;
 mod pointer;
+mod scan;
+mod stream;
 mod string;
 
 use std::{borrow::Cow, fmt};
@@ -10,6 +14,7 @@ use std::{borrow::Cow, fmt};
 use bytes::Bytes;
 pub use pointer::{Pointer, PointerError};
 use serde::Serialize;
+pub use stream::streamed_digest;
 
 use crate::Digest;
 
@@ -64,7 +69,7 @@ impl Canonical {
 
     pub fn as_text(&self) -> Cow<'_, str> {
         // `from_utf8` checks valid text several times faster than the lossy call does.
-        str::from_utf8(&self.0).map_or_else(|_| String::from_utf8_lossy(&self.0), Cow::Borrowed)
+        simdutf8::basic::from_utf8(&self.0).map_or_else(|_| String::from_utf8_lossy(&self.0), Cow::Borrowed)
     }
 
     pub fn into_bytes(self) -> Bytes {
@@ -119,6 +124,8 @@ pub enum Fault {
     InexactInteger,
     #[error("nesting deeper than the limit of {0}")]
     TooDeep(usize),
+    #[error("more than 4 GiB of canonical text")]
+    TooLarge,
 }
 
 /// A fault, and the offset of the byte where it lies.

@@ -1,44 +1,62 @@
 //! Rewrites JSON text as canonical text in one pass, without building a tree.
 
-use std::ops::Range;
+use super::{Fault, JsonError, Misread, draft::Draft, expected, number, string};
 
-use super::{Fault, JsonError, Misread, expected, number, string};
+pub(super) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub(super) fn canonicalize(text: &[u8], max_depth: usize) -> Result<Vec<u8>, JsonError> {
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = text.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(text);
     let read = || {
-        let text = str::from_utf8(text).map_err(|error| (Fault::InvalidUtf8, error.valid_up_to()))?;
-        let out = Vec::with_capacity(text.len());
-        Parser { text, at: 0, out, members: Vec::new(), scratch: Vec::new(), max_depth }.document()
+        let text =
+            simdutf8::compat::from_utf8(text).map_err(|error| (Fault::InvalidUtf8, error.valid_up_to()))?;
+        let parser = || Parser::new(text, text.len(), max_depth);
+        match parser().document() {
+            // Members do not remember where they were read, so a second reading finds the place.
+            Err((Fault::DuplicateKey, written_at)) => {
+                Parser { duplicate: Some(written_at), ..parser() }.document()
+            }
+            outcome => outcome,
+        }
     };
-    read().map_err(|misread| JsonError::locate(text, misread))
+    read().map(Draft::finish).map_err(|misread| JsonError::locate(text, misread))
 }
 
-struct Parser<'a> {
-    text: &'a str,
-    at: usize,
-    out: Vec<u8>,
-    /// The members written so far of every object that is still open, outermost first.
-    members: Vec<Member>,
-    scratch: Vec<u8>,
-    max_depth: usize,
+/// Where text comes from: all at once, or a part at a time.
+pub(super) trait Source {
+    /// The text in view.
+    fn text(&self) -> &str;
+
+    /// If little is left after `at`, brings more into view, moves `at` to match, and says so.
+    fn top_up(&mut self, _at: &mut usize) -> bool {
+        false
+    }
+
+    /// May drain `settled`, whose order nothing later can change.
+    fn offer(&mut self, _settled: &mut Draft) {}
 }
 
-/// One `"key":value` in the output.
-struct Member {
-    written: Range<usize>,
-    key_end: usize,
-    read_at: usize,
-}
-
-impl Member {
-    fn key<'a>(&self, out: &'a [u8]) -> &'a [u8] {
-        &out[self.written.start + 1..self.key_end - 1]
+impl Source for &str {
+    fn text(&self) -> &str {
+        self
     }
 }
 
-impl Parser<'_> {
-    fn document(mut self) -> Result<Vec<u8>, Misread> {
+pub(super) struct Parser<S> {
+    source: S,
+    at: usize,
+    out: Draft,
+    open_objects: usize,
+    max_depth: usize,
+    /// Where in the output an earlier reading found a duplicate key. That reading's fault gives this offset.
+    duplicate: Option<usize>,
+}
+
+impl<S: Source> Parser<S> {
+    pub fn new(source: S, size: usize, max_depth: usize) -> Self {
+        Self { source, at: 0, out: Draft::new(size), open_objects: 0, max_depth, duplicate: None }
+    }
+
+    pub fn document(mut self) -> Result<Draft, Misread> {
         self.value(0)?;
         match self.peek() {
             None => Ok(self.out),
@@ -46,113 +64,143 @@ impl Parser<'_> {
         }
     }
 
+    #[inline(always)]
     fn value(&mut self, depth: usize) -> Result<(), Misread> {
         match self.peek() {
+            Some(b'"') => self.string()?,
+            Some(b'-' | b'0'..=b'9') => {
+                self.at = number::rewrite(self.source.text(), self.at, &mut self.out.bytes)?
+            }
             Some(b'{' | b'[') if depth == self.max_depth => return Err((Fault::TooDeep(depth), self.at)),
             Some(b'{') => self.object(depth + 1)?,
-            Some(b'[') => self.sequence(b']', "`,` or `]`", |parser| parser.value(depth + 1))?,
-            Some(b'"') => self.at = string::rewrite(self.text.as_bytes(), self.at, &mut self.out)?,
-            Some(b'-' | b'0'..=b'9') => self.at = number::rewrite(self.text, self.at, &mut self.out)?,
+            Some(b'[') => self.array(depth + 1)?,
             _ => self.literal()?,
         }
         Ok(())
     }
 
     fn literal(&mut self) -> Result<(), Misread> {
-        let rest = &self.text.as_bytes()[self.at..];
-        let word = [b"true".as_slice(), b"false", b"null"].into_iter().find(|word| rest.starts_with(word));
-        let word = word.ok_or_else(|| self.expected("a JSON value"))?;
-        self.out.extend_from_slice(word);
-        self.at += word.len();
-        Ok(())
+        let is_literal = self.accept_word(b"true") || self.accept_word(b"false") || self.accept_word(b"null");
+        is_literal.ok_or_else(|| self.expected("a JSON value"))
     }
 
-    /// An opening bracket, items between commas, and `close`.
+    #[inline]
+    fn string(&mut self) -> Result<(), Misread> {
+        self.copy(b"\"");
+        loop {
+            match string::rewrite(self.source.text().as_bytes(), self.at, &mut self.out.bytes) {
+                Ok(end) => {
+                    self.at = end;
+                    return Ok(());
+                }
+                Err((fault, at)) => {
+                    self.at = at;
+                    if !self.source.top_up(&mut self.at) {
+                        return Err((fault, at));
+                    }
+                    self.offer();
+                }
+            }
+        }
+    }
+
+    fn array(&mut self, depth: usize) -> Result<(), Misread> {
+        self.sequence(*b"[]", "`,` or `]`", |parser| {
+            parser.offer();
+            parser.value(depth)
+        })
+    }
+
+    fn object(&mut self, depth: usize) -> Result<(), Misread> {
+        let opening = self.out.open_object();
+        self.open_objects += 1;
+        self.sequence(*b"{}", "`,` or `}`", |parser| parser.member(depth))?;
+        self.open_objects -= 1;
+        self.out.close_object(opening).map_err(|written_at| (Fault::DuplicateKey, written_at))
+    }
+
+    /// Items between commas, inside brackets.
+    #[inline]
     fn sequence(
         &mut self,
-        close: u8,
+        [open, close]: [u8; 2],
         delimiters: &'static str,
         mut item: impl FnMut(&mut Self) -> Result<(), Misread>,
     ) -> Result<(), Misread> {
-        self.out.push(self.text.as_bytes()[self.at]);
-        self.at += 1;
+        self.copy(&[open]);
         if self.accept(close) {
             return Ok(());
         }
         loop {
             item(self)?;
             if !self.accept(b',') {
-                return if self.accept(close) { Ok(()) } else { Err(self.expected(delimiters)) };
+                return self.accept(close).ok_or_else(|| self.expected(delimiters));
             }
         }
     }
 
-    fn object(&mut self, depth: usize) -> Result<(), Misread> {
-        let first = self.members.len();
-        self.sequence(b'}', "`,` or `}`", |parser| parser.member(depth))?;
-        self.sort_members(first)?;
-        self.members.truncate(first);
-        Ok(())
-    }
-
+    #[inline]
     fn member(&mut self, depth: usize) -> Result<(), Misread> {
         if self.peek() != Some(b'"') {
             return Err(self.expected("a key in double quotes"));
         }
-        let (read_at, start) = (self.at, self.out.len());
-        self.at = string::rewrite(self.text.as_bytes(), self.at, &mut self.out)?;
-        let key_end = self.out.len();
+        let start = self.out.bytes.len();
+        if self.duplicate == Some(start) {
+            return Err((Fault::DuplicateKey, self.at));
+        }
+        self.string()?;
         if !self.accept(b':') {
             return Err(self.expected("`:`"));
         }
         self.value(depth)?;
-        self.members.push(Member { written: start..self.out.len(), key_end, read_at });
-        Ok(())
+        self.out.end_member(start).map_err(|fault| (fault, self.at))
     }
 
-    /// Puts the members of the object just closed in order, where they stand.
-    fn sort_members(&mut self, first: usize) -> Result<(), Misread> {
-        let (members, out) = (&mut self.members[first..], &mut self.out);
-        let order = |a: &Member, b: &Member| string::utf16_order(a.key(out), b.key(out));
-        if members.is_sorted_by(|a, b| order(a, b).is_lt()) {
-            return Ok(());
+    #[inline]
+    fn offer(&mut self) {
+        if self.open_objects == 0 {
+            self.source.offer(&mut self.out);
         }
-        let start = members[0].written.start;
-        members.sort_unstable_by(order);
-        if let Some([a, b]) = members.array_windows().find(|[a, b]| a.key(out) == b.key(out)) {
-            return Err((Fault::DuplicateKey, a.read_at.max(b.read_at)));
-        }
-        self.scratch.clear();
-        for member in members {
-            self.scratch.extend_from_slice(&out[member.written.clone()]);
-            self.scratch.push(b',');
-        }
-        self.scratch.pop();
-        out[start..][..self.scratch.len()].copy_from_slice(&self.scratch);
-        Ok(())
     }
 
     /// The next byte that is not white space.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         loop {
-            match self.text.as_bytes().get(self.at) {
-                Some(b' ' | b'\t' | b'\n' | b'\r') => self.at += 1,
-                next => return next.copied(),
+            self.source.top_up(&mut self.at);
+            match *self.source.text().as_bytes().get(self.at)? {
+                next @ b'!'.. => return Some(next),
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                next => return Some(next),
             }
         }
     }
 
     /// Copies `punctuation` if it comes next.
+    #[inline(always)]
     fn accept(&mut self, punctuation: u8) -> bool {
         let found = self.peek() == Some(punctuation);
         if found {
-            self.out.push(punctuation);
-            self.at += 1;
+            self.copy(&[punctuation]);
         }
         found
     }
 
+    fn accept_word<const N: usize>(&mut self, word: &[u8; N]) -> bool {
+        let found = self.source.text().as_bytes()[self.at..].starts_with(word);
+        if found {
+            self.copy(word);
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn copy<const N: usize>(&mut self, next: &[u8; N]) {
+        self.out.bytes.extend_from_slice(next);
+        self.at += N;
+    }
+
     fn expected(&self, what: &'static str) -> Misread {
-        expected(what, self.text.as_bytes(), self.at)
+        expected(what, self.source.text().as_bytes(), self.at)
     }
 }

@@ -4,7 +4,7 @@ use std::{fmt, ops::Range, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Canonical, string};
+use super::{Canonical, scan, string};
 
 /// A pointer to something inside a value; never to the whole of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,7 +120,7 @@ fn items(text: &[u8], parent: Range<usize>) -> impl Iterator<Item = Range<usize>
 fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
     let mut at = opening + 1;
     loop {
-        at += string::plain_run(text.get(at..)?);
+        at += scan::plain_run(text.get(at..)?);
         if *text.get(at)? == b'"' {
             return Some(at);
         }

@@ -2,88 +2,128 @@
 
 use std::cmp::Ordering;
 
-use super::{Fault, Misread};
+use super::{Fault, Misread, scan};
 
-/// The characters that have a short escape, each with the letter that follows its backslash.
-const SHORT_ESCAPES: [(u8, u8); 7] =
-    [(b'"', b'"'), (b'\\', b'\\'), (0x08, b'b'), (0x0C, b'f'), (b'\n', b'n'), (b'\r', b'r'), (b'\t', b't')];
+/// For each character that has a short escape, the letter that follows its backslash.
+const LETTERS: [u8; 256] = table(b"\"\\\x08\x0C\n\r\t", b"\"\\bfnrt");
+/// The reverse, with the one short escape that is read and never written.
+const ESCAPED: [u8; 256] = table(b"\"\\bfnrt/", b"\"\\\x08\x0C\n\r\t/");
+const HEX_DIGITS: [u8; 256] = table(
+    b"0123456789abcdefABCDEF",
+    &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15],
+);
+const ABSENT: u8 = 0xFF;
 
-/// Writes the string whose opening quote is at `start`, and returns where it ends.
-pub(super) fn rewrite(text: &[u8], start: usize, out: &mut Vec<u8>) -> Result<usize, Misread> {
-    let (mut copied, mut at) = (start, start + 1);
+const fn table<const N: usize>(keys: &[u8; N], values: &[u8; N]) -> [u8; 256] {
+    let (mut table, mut index) = ([ABSENT; 256], 0);
+    while index < N {
+        table[keys[index] as usize] = values[index];
+        index += 1;
+    }
+    table
+}
+
+/// Writes a string from `at`, which is inside it, and returns where it ends.
+///
+/// All that comes before a fault has been written, so a string that was cut short can go on from there.
+#[inline]
+pub(super) fn rewrite(text: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Misread> {
     loop {
-        at += plain_run(&text[at..]);
-        match text.get(at) {
+        let end = at + scan::plain_run(&text[at..]);
+        scan::append(text, at..end, out);
+        at = match text.get(end) {
             Some(b'"') => {
-                out.extend_from_slice(&text[copied..=at]);
-                return Ok(at + 1);
+                out.push(b'"');
+                return Ok(end + 1);
             }
-            Some(b'\\') => {
-                out.extend_from_slice(&text[copied..at]);
-                let (character, length) = read_escape(&text[at..]).map_err(|fault| (fault, at))?;
-                write_character(character, out);
-                at += length;
-                copied = at;
-            }
-            Some(_) => return Err((Fault::ControlCharacter, at)),
-            None => return Err((Fault::UnexpectedEnd, at)),
-        }
+            Some(b'\\') => rewrite_escapes(text, end, out)?,
+            Some(_) => return Err((Fault::ControlCharacter, end)),
+            None => return Err((Fault::UnexpectedEnd, end)),
+        };
     }
 }
 
-/// How many bytes at the start of `text` stand for themselves.
-pub(super) fn plain_run(text: &[u8]) -> usize {
-    let is_special = |byte: &u8| *byte < 0x20 || *byte == b'"' || *byte == b'\\';
-    // Folding a whole block, with no early exit, lets the compiler use vector instructions.
-    let is_plain = |block: &&[u8; 16]| !block.iter().fold(false, |found, byte| found | is_special(byte));
-    let skipped = 16 * text.as_chunks().0.iter().take_while(is_plain).count();
-    text[skipped..].iter().position(is_special).map_or(text.len(), |offset| skipped + offset)
+#[inline]
+fn rewrite_escapes(text: &[u8], mut at: usize, out: &mut Vec<u8>) -> Result<usize, Misread> {
+    while text.get(at) == Some(&b'\\') {
+        let (character, length) = read_escape(&text[at..]).map_err(|fault| (fault, at))?;
+        write_character(character, out);
+        at += length;
+    }
+    Ok(at)
 }
 
 /// The character that the escape at the start of `text` stands for, and the escape's length.
+#[inline(always)]
 fn read_escape(text: &[u8]) -> Result<(char, usize), Fault> {
-    match text.get(1).ok_or(Fault::UnexpectedEnd)? {
-        b'/' => Ok(('/', 2)),
+    match *text.get(1).ok_or(Fault::UnexpectedEnd)? {
         b'u' => {
             let first = utf16_unit(text).ok_or(Fault::InvalidEscape)?;
-            let units = [Some(first), utf16_unit(&text[6..])].into_iter().flatten();
-            let character =
-                char::decode_utf16(units).next().and_then(Result::ok).ok_or(Fault::LoneSurrogate)?;
-            Ok((character, 6 * character.len_utf16()))
+            if let Some(character) = char::from_u32(first.into()) {
+                return Ok((character, 6));
+            }
+            let pair =
+                utf16_unit(&text[6..]).and_then(|second| char::decode_utf16([first, second]).next()?.ok());
+            pair.map(|character| (character, 12)).ok_or(Fault::LoneSurrogate)
         }
-        letter => {
-            let escape = SHORT_ESCAPES.iter().find(|(_, short)| short == letter);
-            escape.map(|(byte, _)| (char::from(*byte), 2)).ok_or(Fault::InvalidEscape)
-        }
+        letter => match ESCAPED[usize::from(letter)] {
+            ABSENT => Err(Fault::InvalidEscape),
+            byte => Ok((byte.into(), 2)),
+        },
     }
 }
 
+#[inline(always)]
 fn utf16_unit(text: &[u8]) -> Option<u16> {
-    let digits = text.strip_prefix(b"\\u")?.get(..4)?;
-    let value =
-        digits.iter().try_fold(0, |value, digit| Some(value << 4 | char::from(*digit).to_digit(16)?))?;
-    value.try_into().ok()
+    let digits = text.strip_prefix(b"\\u")?.first_chunk::<4>()?;
+    let [a, b, c, d] = digits.map(|digit| u16::from(HEX_DIGITS[usize::from(digit)]));
+    (a | b | c | d < 16).then_some(a << 12 | b << 8 | c << 4 | d)
 }
 
+#[inline(always)]
 pub(super) fn write_character(character: char, out: &mut Vec<u8>) {
-    match SHORT_ESCAPES.iter().find(|(byte, _)| char::from(*byte) == character) {
-        Some((_, letter)) => out.extend_from_slice(&[b'\\', *letter]),
-        None if character < ' ' => {
-            out.extend_from_slice(format!("\\u{:04x}", u32::from(character)).as_bytes())
+    let Ok(byte @ ..0x80) = u8::try_from(character) else {
+        // Copies of a fixed size need no call.
+        return match *character.encode_utf8(&mut [0; 4]).as_bytes() {
+            [a, b] => out.extend_from_slice(&[a, b]),
+            [a, b, c] => out.extend_from_slice(&[a, b, c]),
+            ref bytes => out.extend_from_slice(bytes),
+        };
+    };
+    match LETTERS[usize::from(byte)] {
+        ABSENT if byte < 0x20 => {
+            let last = b"0123456789abcdef"[usize::from(byte & 0xF)];
+            out.extend_from_slice(&[b'\\', b'u', b'0', b'0', b'0' + (byte >> 4), last]);
         }
-        None => out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes()),
+        ABSENT => out.push(byte),
+        letter => out.extend_from_slice(&[b'\\', letter]),
     }
 }
 
-/// Compares two canonical keys, given without their quotes.
+/// Compares the canonical keys that `a` and `b` start with, after their opening quotes.
+#[inline]
 pub(super) fn utf16_order(a: &[u8], b: &[u8]) -> Ordering {
+    let is_own_rank = |byte: u8| byte != b'"' && byte != b'\\' && byte < 0xEE;
+    for (index, (x, y)) in a.iter().zip(b).enumerate() {
+        if !(is_own_rank(*x) && is_own_rank(*y)) {
+            return order_by_rank(&a[index..], &b[index..]);
+        } else if x != y {
+            return x.cmp(y);
+        }
+    }
+    Ordering::Equal
+}
+
+#[inline(never)]
+fn order_by_rank(a: &[u8], b: &[u8]) -> Ordering {
     utf16_ranks(a).cmp(utf16_ranks(b))
 }
 
-/// A key's UTF-8 bytes, changed so that they sort as its UTF-16 units do.
+/// A key's UTF-8 bytes up to its closing quote, changed so that they sort as its UTF-16 units do.
 fn utf16_ranks(mut key: &[u8]) -> impl Iterator<Item = u8> {
     std::iter::from_fn(move || {
         let (rank, length) = match *key.first()? {
+            b'"' => return None,
             // Canonical text escapes only ASCII.
             b'\\' => {
                 read_escape(key).ok().and_then(|(ascii, length)| Some((ascii.try_into().ok()?, length)))?

@@ -35,6 +35,40 @@ fn numbers_are_written_as_ecmascript_writes_them() {
 }
 
 #[test]
+fn numbers_of_every_magnitude_and_length_are_laid_out_as_ecmascript_does() {
+    let mantissas =
+        ["1", "-1.5", "9.999999999999", "1.0000000000001", "9.999999999999999", "1.2345678901234567"];
+    for (exponent, mantissa) in (-330..308).flat_map(|exponent| mantissas.map(|it| (exponent, it))) {
+        let literal = format!("{mantissa}e{exponent}");
+        let double: f64 = literal.parse().unwrap();
+        let point = if double.fract() == 0.0 { "." } else { "" };
+        for text in [literal, format!("{double}{point}0")] {
+            assert_eq!(canonical(&text), ryu_js::Buffer::new().format(double), "{text}");
+        }
+    }
+}
+
+#[test]
+fn long_decimals_are_kept_only_if_no_shorter_or_nearer_one_has_their_double() {
+    // The gap between doubles changes at each power of two.
+    let centres = (-20..54).flat_map(|power| [1.0, 1.1, 1.7].map(|factor| factor * 2_f64.powi(power)));
+    for (centre, digits) in centres.flat_map(|centre| [16, 17, 18].map(|digits| (centre, digits))) {
+        let places = (1..).find(|places| centre * 10_f64.powi(*places) >= 10_f64.powi(digits - 1)).unwrap();
+        let places = usize::try_from(places).unwrap();
+        let nearest: u64 = format!("{centre:.places$}").replace('.', "").parse().unwrap();
+        for neighbour in nearest - 25..nearest + 25 {
+            let mut text = format!("{neighbour:00$}", places + 1);
+            text.insert(text.len() - places, '.');
+            assert_eq!(
+                canonical(&text),
+                ryu_js::Buffer::new().format(text.parse::<f64>().unwrap()),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_fraction_lands_on_the_nearest_double() {
     let text = "[0.9999999999999999,1.5777777777770001]";
     assert_eq!(canonical(text), text);

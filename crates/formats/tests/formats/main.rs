@@ -6,6 +6,7 @@ mod delegation;
 mod fees;
 mod grants;
 mod json;
+mod json_large;
 mod json_properties;
 mod pointers;
 mod receipts;
