@@ -1,5 +1,7 @@
 //! Recognises decimals that are canonical already, as most are, so that they need no trip through a double.
 
+use super::scan;
+
 /// As many as always fit in a `u64`.
 const MOST_DIGITS: usize = 19;
 
@@ -26,7 +28,7 @@ pub(super) fn is_canonical(whole: &[u8], fraction: &[u8]) -> bool {
 
 /// Whether no decimal with fewer digits has the same double, and none with as many is nearer to it.
 fn is_shortest(whole: &[u8], fraction: &[u8]) -> bool {
-    let digits = whole.iter().chain(fraction).fold(0, |value, digit| 10 * value + u64::from(digit - b'0'));
+    let digits = scan::push_digits(scan::push_digits(0, whole), fraction);
     // The value is `digits / gap` times a power of two. Scale it so that the quotient has a double's 53 bits:
     // then the doubles are the multiples of `gap`, and the last digit counts in steps of `step`.
     let gap = POWERS_OF_FIVE[fraction.len()];
@@ -37,7 +39,7 @@ fn is_shortest(whole: &[u8], fraction: &[u8]) -> bool {
     };
     let (value, step, gap) = (i128::from(digits) << scale, 1_i128 << scale, i128::from(gap));
 
-    let significand = (value + gap / 2) / gap;
+    let significand = ((value + gap / 2).cast_unsigned() / gap.cast_unsigned()).cast_signed();
     let double = significand * gap;
     let shorter_below = value - i128::from(digits % 10) * step;
     let shorter_above = shorter_below + 10 * step;

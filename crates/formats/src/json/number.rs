@@ -66,16 +66,15 @@ fn significant_digits(number: &[u8]) -> impl Iterator<Item = &u8> {
 
 fn write_double(literal: &str, out: &mut Vec<u8>) -> Result<(), Fault> {
     let double = literal.parse().ok().filter(|double: &f64| double.is_finite()).ok_or(Fault::Overflow)?;
-    match double.abs() {
-        // Żmij is quicker, but lays these out in another way than ECMAScript.
-        0.0 | 1e-6..1e-5 | 1e16..1e21 => {
-            out.extend_from_slice(ryu_js::Buffer::new().format_finite(double).as_bytes());
-        }
-        _ => {
-            let mut buffer = zmij::Buffer::new();
-            let shortest = buffer.format_finite(double);
-            out.extend_from_slice(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes());
-        }
+    // Doubles sort as their bits do, and a range of integers takes one comparison.
+    let is_within = |low: f64, high: f64| (low.to_bits()..high.to_bits()).contains(&double.abs().to_bits());
+    // Żmij is quicker, but lays these out in another way than ECMAScript.
+    if double == 0.0 || is_within(1e-6, 1e-5) || is_within(1e16, 1e21) {
+        out.extend_from_slice(ryu_js::Buffer::new().format_finite(double).as_bytes());
+    } else {
+        let mut buffer = zmij::Buffer::new();
+        let shortest = buffer.format_finite(double);
+        out.extend_from_slice(shortest.strip_suffix(".0").unwrap_or(shortest).as_bytes());
     }
     Ok(())
 }

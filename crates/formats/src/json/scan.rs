@@ -1,4 +1,4 @@
-//! Finds and copies runs of bytes, several bytes at a time.
+//! Finds, reads and copies runs of bytes, several bytes at a time.
 
 use std::ops::Range;
 
@@ -26,6 +26,20 @@ fn long_plain_run(text: &[u8]) -> usize {
 #[inline]
 pub(super) fn digit_run(text: &[u8]) -> usize {
     run(text, |word| !below(word ^ each(b'0'), 10))
+}
+
+/// `value` with `digits` written after it, which must leave it within 64 bits.
+#[inline]
+pub(super) fn push_digits(value: u64, digits: &[u8]) -> u64 {
+    let (words, tail) = digits.as_chunks();
+    let value = words.iter().fold(value, |value, word| {
+        // Neighbours join: eight digits, then four pairs, then two fours.
+        let ones = u64::from_le_bytes(*word) ^ each(b'0');
+        let pairs = (10 * ones + (ones >> 8)) & 0x00FF_00FF_00FF_00FF;
+        let fours = (100 * pairs + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+        100_000_000 * value + 10_000 * (fours & 0xFFFF) + (fours >> 32)
+    });
+    tail.iter().fold(value, |value, digit| 10 * value + u64::from(digit - b'0'))
 }
 
 /// Appends `text[range]`. A copy of a fixed size, cut back afterwards, is quicker than one of any size.
