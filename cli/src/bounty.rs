@@ -15,7 +15,7 @@ use quittance_proto::{
 
 use crate::{
     Context,
-    call::exit_code,
+    ending::exit_code,
     input::text_or_empty,
     operation,
     output::{Field, Limit, Listing, Page, Record},

@@ -12,19 +12,17 @@ use quittance_formats::{
     keys::Sign,
 };
 use quittance_proto::{
-    admission::v1::{Decision, InvokeRequest, InvokeResponse, Operation, PreflightRequest},
+    admission::v1::{InvokeRequest, InvokeResponse, PreflightRequest},
     convert,
 };
 
 use crate::{
-    Context, grant, input, keypair,
+    Context, ending, grant, input, keypair,
     operation::{self, Vigil},
     output::{Field, Record},
     request::Idempotency,
     terms::TermsArgs,
 };
-
-const NOT_ALLOWED: u8 = 3;
 
 #[derive(Args)]
 pub struct Command {
@@ -108,7 +106,7 @@ impl Command {
             let operation = answer.operation.as_ref().context("the answer has no operation")?;
             if !nonce.is_empty() || vigil.has_ended(operation)? {
                 context.out.record(&describe(&answer, context.out.json)?.with_text("nonce", &nonce))?;
-                return Ok(exit_code(operation));
+                return Ok(ending::exit_code(operation));
             }
             wait = vigil.next_wait();
         }
@@ -149,12 +147,6 @@ impl Command {
         let intent = if self.preflight { Intent::Preflight(call) } else { Intent::Invoke(call) };
         Ok(intent.sign(&key).to_string())
     }
-}
-
-/// Success, unless the operation has ended and was not allowed.
-pub fn exit_code(operation: &Operation) -> ExitCode {
-    let is_refused = operation.ending.as_ref().is_some_and(|ending| ending.decision() != Decision::Allow);
-    if is_refused { NOT_ALLOWED.into() } else { ExitCode::SUCCESS }
 }
 
 pub fn describe(answer: &InvokeResponse, with_receipt: bool) -> anyhow::Result<Record> {

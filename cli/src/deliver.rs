@@ -2,19 +2,11 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::Context as _;
 use clap::Args;
 use quittance_formats::{Amount, json::MOST_DEPTH};
-use quittance_proto::{
-    admission::v1::{DeliverRequest, deliver_request::Answer},
-    convert,
-};
+use quittance_proto::admission::v1::{DeliverRequest, deliver_request::Answer};
 
-use crate::{
-    Context, call, input,
-    operation::{self, Vigil},
-    request::Retry,
-};
+use crate::{Context, ending, input, request::Retry};
 
 #[derive(Args)]
 pub struct Command {
@@ -47,16 +39,11 @@ impl Command {
             cost: self.cost.map(Amount::units),
             wait: None,
         };
-        let (mut admission, mut vigil) = (context.connect()?.admission(), Vigil::new(self.wait));
-        let call = loop {
-            request.wait = Some(convert::duration(vigil.next_wait()));
-            let answer = self.retry.send(async || admission.deliver(request.clone()).await).await?;
-            let call = answer.operation.context("the answer has no operation")?;
-            if vigil.has_ended(&call)? {
-                break call;
-            }
+        let mut admission = context.connect()?.admission();
+        let send = async |wait| {
+            request.wait = Some(wait);
+            Ok(self.retry.send(async || admission.deliver(request.clone()).await).await?.operation)
         };
-        context.out.record(&operation::summarize(&call, context.out.json)?)?;
-        Ok(call::exit_code(&call))
+        ending::follow(context.out, self.wait, send).await
     }
 }

@@ -4,6 +4,7 @@
 
 mod account;
 mod approval;
+mod attestation;
 mod audit;
 mod authority;
 mod bench;
@@ -15,6 +16,7 @@ mod completions;
 mod deliver;
 mod demo;
 mod digest;
+mod ending;
 mod failure;
 mod finding;
 mod grant;
@@ -41,6 +43,7 @@ mod seller;
 mod server;
 mod status;
 mod submission;
+mod submit;
 mod terms;
 mod transfer;
 mod upload;
@@ -132,7 +135,7 @@ enum Command {
     #[command(subcommand)]
     Bounty(bounty::Command),
     /// Submit an answer to a problem, and print its verification run
-    Submit(submission::Submit),
+    Submit(submit::Command),
     /// Look at submissions and their verdicts, or withdraw one
     #[command(subcommand)]
     Submission(submission::Command),
@@ -141,10 +144,10 @@ enum Command {
     Run(run::Command),
     /// Review a submission
     #[command(subcommand)]
-    Review(review::Review),
+    Review(review::Command),
     /// Settle a stage by what an outside system found
     #[command(subcommand)]
-    Attestation(review::Attestation),
+    Attestation(attestation::Command),
     /// Print the digest of a JSON file
     Digest(digest::Command),
     /// Print the public keys, rotate the signing key, or mark one compromised

@@ -2,16 +2,11 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use anyhow::Context as _;
 use clap::Args;
 use quittance_formats::{AccountId, Amount, OperationId, Reference};
-use quittance_proto::{admission::v1::RefundRequest, convert};
+use quittance_proto::admission::v1::RefundRequest;
 
-use crate::{
-    Context, call, input,
-    operation::{self, Vigil},
-    request::Idempotency,
-};
+use crate::{Context, ending, input, request::Idempotency};
 
 #[derive(Args)]
 pub struct Command {
@@ -35,23 +30,19 @@ pub struct Command {
 
 impl Command {
     pub async fn run(self, context: &Context) -> anyhow::Result<ExitCode> {
-        let (mut admission, mut vigil) = (context.connect()?.admission(), Vigil::new(self.wait));
-        let refund = loop {
-            let request = RefundRequest {
-                request_id: self.idempotency.request_id(),
-                operation_id: self.operation.to_string(),
-                amount: self.amount.map(Amount::units),
-                funding_account: input::text_or_empty(&self.from),
-                reference: input::text_or_empty(&self.reference),
-                wait: Some(convert::duration(vigil.next_wait())),
-            };
-            let answer = self.idempotency.send(async || admission.refund(request.clone()).await).await?;
-            let refund = answer.operation.context("the answer has no operation")?;
-            if vigil.has_ended(&refund)? {
-                break refund;
-            }
+        let mut request = RefundRequest {
+            request_id: self.idempotency.request_id(),
+            operation_id: self.operation.to_string(),
+            amount: self.amount.map(Amount::units),
+            funding_account: input::text_or_empty(&self.from),
+            reference: input::text_or_empty(&self.reference),
+            wait: None,
         };
-        context.out.record(&operation::summarize(&refund, context.out.json)?)?;
-        Ok(call::exit_code(&refund))
+        let mut admission = context.connect()?.admission();
+        let send = async |wait| {
+            request.wait = Some(wait);
+            Ok(self.idempotency.send(async || admission.refund(request.clone()).await).await?.operation)
+        };
+        ending::follow(context.out, self.wait, send).await
     }
 }

@@ -92,13 +92,11 @@ pub fn admission() -> Principal {
 /// A tenant's first principal.
 pub fn owner(tenant: Tenant, token: Digest) -> Principal {
     Principal {
-        seller: None,
-        payee: None,
         name: "owner".into(),
         tenant: Some(tenant),
         roles: vec![Role::Backend, Role::Operator, Role::Approver, Role::Author, Role::Participant],
         token_sha256: vec![token],
-        certificate_names: Vec::new(),
+        ..Principal::default()
     }
 }
 

@@ -1,13 +1,12 @@
 //! `up` and `serve`: the services, in one process or in one each.
 
+mod announce;
 mod child;
 mod environment;
 pub mod folder;
 mod process;
 mod settings;
 mod signals;
-
-use std::fmt;
 
 pub use child::{OwnServer, Started};
 use clap::{Args, ValueEnum};
@@ -22,7 +21,8 @@ use crate::{Context, output::Output};
 pub const DEFAULT_FOLDER: &str = "quittance-data";
 
 /// In the order of their ports.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Service {
     Admission,
     Payments,
@@ -34,18 +34,7 @@ impl Service {
     pub const ALL: [Self; 4] = [Self::Admission, Self::Payments, Self::Verification, Self::Signer];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Admission => "admission",
-            Self::Payments => "payments",
-            Self::Verification => "verification",
-            Self::Signer => "signer",
-        }
-    }
-}
-
-impl fmt::Display for Service {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(self.name())
+        self.into()
     }
 }
 

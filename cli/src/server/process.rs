@@ -1,9 +1,9 @@
-//! Starts a process's services, says when they are ready, and stops them in order.
+//! Starts a process's services, and stops them in order.
 
 use std::{
     collections::HashMap,
     net::{Ipv4Addr, SocketAddr},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, anyhow, ensure};
@@ -11,7 +11,7 @@ use quittance_runtime::{
     access::PrincipalsFile,
     client::Connection,
     db::Location,
-    files::{self, Reloading},
+    files::Reloading,
     server::{Host, Serving},
     tls::{Acceptor, Connector},
 };
@@ -22,14 +22,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Service, Settings, Signals, folder};
-use crate::{
-    client::{Addresses, ClientConfig},
-    output::{Output, Record},
-};
+use crate::{client::Addresses, output::Output};
 
 const BACKLOG: u32 = 4096;
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
-const READINESS_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) async fn run(
     services: &[Service],
@@ -107,10 +102,10 @@ pub fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-struct Process {
-    settings: Settings,
+pub(super) struct Process {
+    pub settings: Settings,
     /// Where this process's own services listen.
-    bound: HashMap<Service, SocketAddr>,
+    pub bound: HashMap<Service, SocketAddr>,
 }
 
 impl Process {
@@ -158,7 +153,7 @@ impl Process {
     }
 
     /// Where to reach `service`: where the settings say, or in this process, or on its usual port.
-    fn locate(&self, service: Service) -> anyhow::Result<Addresses> {
+    pub fn locate(&self, service: Service) -> anyhow::Result<Addresses> {
         if let Some(named) = self.settings.peer(service) {
             return Ok(named.clone());
         }
@@ -172,47 +167,5 @@ impl Process {
         }
         let scheme = if self.settings.tls.is_some() { "https" } else { "http" };
         Ok(Addresses::One(format!("{scheme}://{address}").parse()?))
-    }
-
-    /// Writes `client.toml` once all four services serve. That falls to admission's process, which knows
-    /// where they all are.
-    async fn announce(&self, out: Output) -> anyhow::Result<()> {
-        let token_file = self.settings.client_token_file();
-        if !self.bound.contains_key(&Service::Admission) || !token_file.exists() {
-            return Ok(());
-        }
-        let config = ClientConfig {
-            token: Some(folder::read_token(&token_file)?),
-            admission: self.locate(Service::Admission)?,
-            payments: self.locate(Service::Payments)?,
-            verification: self.locate(Service::Verification)?,
-            signer: Some(self.locate(Service::Signer)?),
-            tls: self
-                .settings
-                .tls
-                .clone()
-                .map(|files| std::env::current_dir().map(|here| files.under(&here)))
-                .transpose()?,
-        };
-        let client = config.connect(None)?;
-        let mut complain_at = Instant::now() + COMPLAINT_INTERVAL;
-        while let Some(trouble) = client.trouble().await {
-            if Instant::now() > complain_at {
-                tracing::warn!("not ready yet: {trouble}");
-                complain_at += COMPLAINT_INTERVAL;
-            }
-            tokio::time::sleep(READINESS_INTERVAL).await;
-        }
-
-        let path = std::path::absolute(ClientConfig::path_in(&self.settings.data))?;
-        files::write_private(&path, &toml::to_string(&config)?)?;
-        let path = path.display().to_string();
-        let advice = format!(
-            "Quittance is ready. In another shell:\n  export QUITTANCE_CONFIG='{}'",
-            path.replace('\'', r"'\''")
-        );
-        // A server does not stop for want of a reader.
-        let _ = out.either(&Record::default().with("config", path), advice);
-        Ok(())
     }
 }

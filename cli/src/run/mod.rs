@@ -1,30 +1,26 @@
 //! `run`: the record of each verification.
 
-use std::{collections::BTreeSet, time::Duration};
+mod view;
 
-use anyhow::Context as _;
+use std::collections::BTreeSet;
+
 use clap::{Args, Subcommand};
 use quittance_formats::RunId;
-use quittance_proto::{
-    convert,
-    verification::v1::{
-        GetLogRequest, GetRunRequest, ListRunsRequest, RedactLogRequest, RedactionReason, RerunRequest,
-        RevokeRunRequest, RunResult, RunSource, RunStatus,
-        verification_service_client::VerificationServiceClient,
-    },
+use quittance_proto::verification::v1::{
+    GetLogRequest, GetRunRequest, ListRunsRequest, RedactLogRequest, RedactionReason, RerunRequest,
+    RevokeRunRequest, RunResult, RunSource, RunStatus,
+    verification_service_client::VerificationServiceClient,
 };
 use quittance_runtime::client::Connection;
-use quittance_verification::domain::{
-    document::VerificationRun,
-    ids::{ImplementationId, Key, RevisionId, SubmissionId},
-    run::Status,
-};
+use quittance_verification::domain::ids::{ImplementationId, Key, RevisionId, SubmissionId};
 use tonic::Code;
+pub use view::{Wait, longest_wait, show};
+use view::{describe, read};
 
 use crate::{
     Context,
     input::text_or_empty,
-    output::{Field, Limit, Listing, Output, Page, Record, note},
+    output::{Field, Limit, Listing, Page, Record, note},
     request::Idempotency,
     word::Word,
 };
@@ -224,7 +220,7 @@ impl Filter {
 #[derive(Args)]
 pub struct Stage {
     run: RunId,
-    /// The stage's key
+    /// The stage's key, as `quittance run show` lists it
     stage: Key,
 }
 
@@ -232,79 +228,4 @@ impl Stage {
     pub fn names(&self) -> (String, String) {
         (self.run.to_string(), self.stage.to_string())
     }
-}
-
-#[derive(Args, Clone, Copy)]
-pub struct Wait {
-    /// Wait until the run has finished
-    #[arg(long)]
-    wait: bool,
-}
-
-pub fn longest_wait() -> Option<prost_types::Duration> {
-    Some(convert::duration(Duration::from_mins(1)))
-}
-
-impl Wait {
-    pub fn duration(self) -> Option<prost_types::Duration> {
-        longest_wait().filter(|_| self.wait)
-    }
-
-    /// One request waits a minute at most, and a review can take days.
-    pub async fn show(
-        self,
-        mut run: String,
-        verification: &mut Verification,
-        out: Output,
-    ) -> anyhow::Result<()> {
-        while let VerificationRun { id, status: Status::Queued | Status::Running, .. } = read(&run)?
-            && self.wait
-        {
-            let answer =
-                verification.get_run(GetRunRequest { run_id: id.to_string(), wait: longest_wait() }).await;
-            run = answer
-                .with_context(|| format!("stopped waiting; `quittance run show {id} --wait` goes on"))?
-                .into_inner()
-                .run;
-        }
-        show(&run, out)
-    }
-}
-
-/// Prints a VerificationRun: as it is under `--json`, and otherwise what matters most in it.
-pub fn show(run: &str, out: Output) -> anyhow::Result<()> {
-    out.either(&Field::json(run)?, describe(run)?)
-}
-
-fn read(run: &str) -> serde_json::Result<VerificationRun> {
-    serde_json::from_str(run)
-}
-
-fn describe(run: &str) -> serde_json::Result<Record> {
-    let run = read(run)?;
-    let stages = run.stage_results.iter().map(|stage| {
-        let log = stage.log.as_ref().map(|log| match (&log.redaction, log.truncated) {
-            (Some(_), _) => "(log redacted)".to_owned(),
-            (None, truncated) => {
-                format!("(log of {} bytes{})", log.size_bytes, if truncated { ", cut" } else { "" })
-            }
-        });
-        Record::default()
-            .with("key", stage.stage_key.as_str())
-            .with("result", stage.headline())
-            .with_some("log", log)
-    });
-    Ok(Record::default()
-        .with("id", run.id.to_string())
-        .with("result", run.headline())
-        .with_some("score", run.score)
-        .with_some("revoked", run.revocation.as_ref().map(|revocation| revocation.revoked_at.as_str()))
-        .with_some(
-            "because",
-            run.revocation.as_ref().map(|revocation| revocation.reason_md.lines().collect::<Field>()),
-        )
-        .with("submission", run.submission_id.to_string())
-        .with("created_at", run.created_at.as_str())
-        .with("stages", stages.collect::<Field>())
-        .with("evidence", run.evidence_md.lines().filter(|line| !line.is_empty()).collect::<Field>()))
 }

@@ -1,13 +1,12 @@
-//! `client.toml`, and the connections that it describes.
+//! Connections to the services.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+mod config;
 
-use anyhow::ensure;
+use std::time::Duration;
+
+pub use config::{Addresses, ClientConfig};
 use futures::future::join_all;
-use quittance_formats::{UserId, keys::KeySet};
+use quittance_formats::keys::KeySet;
 use quittance_proto::{
     admission::v1::admission_service_client::AdmissionServiceClient,
     payments::v1::payments_service_client::PaymentsServiceClient,
@@ -16,91 +15,12 @@ use quittance_proto::{
 };
 use quittance_runtime::{
     MAX_INTERNAL_MESSAGE_BYTES,
-    access::USER_HEADER,
     client::{Connection, Replica, Standing},
-    files,
-    tls::{Connector, TlsFiles},
 };
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize, Serializer};
-use url::Url;
 
 use crate::{failure, server::Service};
 
 const RELAY_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ClientConfig {
-    /// A client certificate can take its place.
-    #[serde(serialize_with = "expose")]
-    pub token: Option<SecretString>,
-    pub admission: Addresses,
-    pub payments: Addresses,
-    pub verification: Addresses,
-    /// Without it, the public keys come by way of admission.
-    pub signer: Option<Addresses>,
-    pub tls: Option<TlsFiles>,
-}
-
-fn expose<S: Serializer>(secret: &Option<SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
-    secret.as_ref().map(ExposeSecret::expose_secret).serialize(serializer)
-}
-
-impl ClientConfig {
-    pub fn path_in(folder: &Path) -> PathBuf {
-        folder.join("client.toml")
-    }
-
-    /// Reads the file at `path`, or the one in the data folder at `path`.
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let path = if path.is_dir() { Self::path_in(path) } else { path.into() };
-        ensure!(
-            path.exists(),
-            "there is no {}; start `quittance up --data DIR`, and set QUITTANCE_CONFIG to DIR/client.toml",
-            path.display()
-        );
-        let config: Self = files::read_toml(&path)?;
-        let folder = path.parent().unwrap_or(Path::new(""));
-        Ok(Self { tls: config.tls.map(|files| files.under(folder)), ..config })
-    }
-
-    /// Connects lazily, so a command needs only the services that it uses to be running.
-    pub fn connect(&self, acting_for: Option<&UserId>) -> anyhow::Result<Client> {
-        let tls = self.tls.as_ref().map(Connector::open).transpose()?;
-        let open = |addresses: &Addresses| {
-            let connection = Connection::open(addresses.urls(), tls.as_ref())?;
-            let connection = self.token.iter().try_fold(connection, Connection::with_token)?;
-            anyhow::Ok(match acting_for {
-                Some(user) => connection.with_header(USER_HEADER, user.as_str().try_into()?),
-                None => connection,
-            })
-        };
-        Ok(Client {
-            admission: open(&self.admission)?,
-            payments: open(&self.payments)?,
-            verification: open(&self.verification)?,
-            signer: self.signer.as_ref().map(open).transpose()?,
-        })
-    }
-}
-
-/// Where one service's replicas are.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a URL such as \"http://127.0.0.1:7400\", or a list of them")]
-pub enum Addresses {
-    One(Url),
-    Several(Vec<Url>),
-}
-
-impl Addresses {
-    pub fn urls(&self) -> &[Url] {
-        match self {
-            Self::One(url) => std::slice::from_ref(url),
-            Self::Several(urls) => urls,
-        }
-    }
-}
 
 /// Connections to the four services. Clones share them.
 #[derive(Clone)]
