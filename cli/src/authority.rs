@@ -49,7 +49,12 @@ impl Authority {
 
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(CA_KEY_FILE);
-        let pem = files::read_text(&path).context("this needs the authority that `quittance init` makes")?;
+        ensure!(
+            path.exists(),
+            "there is no {}; this needs the authority that `quittance init` makes, so check --data",
+            path.display()
+        );
+        let pem = files::read_text(&path)?;
         let key = KeyPair::from_pem(&pem).with_context(|| format!("{} is not a key", path.display()))?;
         Ok(Self {
             issuer: Issuer::new(own_params(&key), key),

@@ -128,7 +128,10 @@ fn status(operation: &Operation) -> &'static str {
 }
 
 fn describe(operation: &Operation, with_receipt: bool) -> anyhow::Result<Record> {
-    let bounty = operation.bounty.as_ref().context("the operation is not a bounty")?;
+    let bounty = operation
+        .bounty
+        .as_ref()
+        .context("there is no such bounty; `quittance bounty list` shows each bounty's id")?;
     let record = Record::default()
         .with("bounty_id", bounty.bounty_id.as_str())
         .with("operation_id", operation.operation_id.as_str())

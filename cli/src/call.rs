@@ -17,12 +17,15 @@ use quittance_proto::{
 };
 
 use crate::{
-    Context, ending, grant, input, keypair,
+    Context, ending, failure, grant, input, keypair,
     operation::{self, Vigil},
     output::{Field, Record},
     request::Idempotency,
     terms::TermsArgs,
 };
+
+pub const USAGE: &str = "quittance call [OPTIONS] --payer <ACCOUNT> --price <AMOUNT> <SELLER> <TOOL>
+       quittance call [OPTIONS] --grant <FILE> <SELLER> <TOOL>";
 
 #[derive(Args)]
 pub struct Command {
@@ -106,6 +109,9 @@ impl Command {
             let operation = answer.operation.as_ref().context("the answer has no operation")?;
             if !nonce.is_empty() || vigil.has_ended(operation)? {
                 context.out.record(&describe(&answer, context.out.json)?.with_text("nonce", &nonce))?;
+                if !context.out.json {
+                    failure::suggest(ending::advice(operation));
+                }
                 return Ok(ending::exit_code(operation));
             }
             wait = vigil.next_wait();

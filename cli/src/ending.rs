@@ -37,3 +37,25 @@ pub fn exit_code(operation: &Operation) -> ExitCode {
     let is_refused = operation.ending.as_ref().is_some_and(|ending| ending.decision() != Decision::Allow);
     if is_refused { NOT_ALLOWED.into() } else { ExitCode::SUCCESS }
 }
+
+/// What to do about a call that was not allowed.
+pub fn advice(call: &Operation) -> Option<String> {
+    let ending = call.ending.as_ref().filter(|ending| ending.decision() != Decision::Allow)?;
+    let Operation { operation_id, payer, seller, .. } = call;
+    let remedy = match ending.guard.as_str() {
+        "funds" => format!("add money with `quittance account deposit {payer} AMOUNT`"),
+        "account" => {
+            format!("compare `quittance account show {payer}` with `quittance seller show {seller}`")
+        }
+        "card" => format!("`quittance hold show {operation_id}` says what Stripe answered"),
+        "grant" | "budget" | "constraint" if !call.grants.is_empty() => {
+            "`quittance grant show` says what the grant allows, and what is left".into()
+        }
+        "seller" | "" => {
+            format!("check the tool's name, and the address and timeout in `quittance seller show {seller}`")
+        }
+        _ if !ending.run_id.is_empty() => format!("`quittance run show {}` has the verdict", ending.run_id),
+        _ => return Some("a repeat gets this answer, so try again under a new --request-id".into()),
+    };
+    Some(format!("{remedy}; to try again, use a new --request-id"))
+}

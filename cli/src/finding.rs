@@ -30,7 +30,8 @@ pub enum Command {
     Publish(Publish),
     /// Show one listing
     Show {
-        #[arg(value_parser = input::digest)]
+        /// The listing's id, from `quittance finding list`
+        #[arg(value_parser = listing_id)]
         listing: Digest,
     },
     /// List what is for sale
@@ -43,7 +44,8 @@ pub enum Command {
     },
     /// Print a grant for one paid reveal, which `call --grant` then makes
     Buy {
-        #[arg(value_parser = input::digest)]
+        /// The listing's id, from `quittance finding list`
+        #[arg(value_parser = listing_id)]
         listing: Digest,
         /// The account that pays
         #[arg(long, value_name = "ACCOUNT")]
@@ -56,6 +58,7 @@ pub enum Command {
     },
     /// Print a grant for free redeliveries of a reveal that was paid for
     Recover {
+        /// The id of the call that paid for it
         reveal: OperationId,
         /// How many redeliveries the purchase may have had in all, up to 8
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(i32).range(1..))]
@@ -84,6 +87,10 @@ pub struct Publish {
     /// A file with the secret half of the seller's --listing-key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
+}
+
+fn listing_id(text: &str) -> Result<Digest, &'static str> {
+    input::digest(text).or(Err("must be 64 hex digits, as `quittance finding list` prints"))
 }
 
 impl Command {
@@ -120,7 +127,10 @@ impl Command {
             Self::Recover { reveal, max_recoveries, validity } => {
                 let request = GetPurchaseRequest { operation_id: reveal.to_string(), max_recoveries };
                 let purchase = admission.get_purchase(request).await?.into_inner();
-                anyhow::ensure!(!purchase.refunded, "{reveal} has been refunded, so it cannot be recovered");
+                anyhow::ensure!(
+                    !purchase.refunded,
+                    "{reveal} has been refunded, so it cannot be recovered; buy it again with `quittance finding buy`"
+                );
                 let listing = purchase.listing.context("the answer has no listing")?;
                 let request =
                     grant_for(listing, purchase.recovery_terms, purchase.holder_key, max_recoveries);

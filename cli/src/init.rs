@@ -71,7 +71,7 @@ impl Command {
         } else {
             ensure!(
                 self.data.read_dir().ok().is_none_or(|mut entries| entries.next().is_none()),
-                "{} is not empty, and `init` never replaces a key; --renew replaces its certificates",
+                "{} is not empty, and `init` never replaces a key; give another --data, or --renew to replace its certificates",
                 self.data.display()
             );
             files::create_private_dir(&self.data)?;

@@ -20,9 +20,15 @@ use crate::{Context, input, output::Record};
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a secret key to a new file, and print its public key
-    New { file: PathBuf },
+    New {
+        /// Where to write it
+        file: PathBuf,
+    },
     /// Print the public key of a secret key
-    Show { file: PathBuf },
+    Show {
+        /// A file from `keypair new`
+        file: PathBuf,
+    },
 }
 
 impl Command {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context as _, ensure};
 use clap::{Args, Subcommand};
 use quittance_formats::keys::PublicKey;
 use quittance_proto::convert;
@@ -10,6 +10,7 @@ use quittance_signer::keyring;
 
 use crate::{
     Context,
+    failure::Next,
     output::{Record, note},
     server::Installation,
 };
@@ -43,6 +44,10 @@ enum Change {
 }
 
 impl Command {
+    pub fn changes_the_key_file(&self) -> bool {
+        self.change.is_some()
+    }
+
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let now = quittance_runtime::now();
         match self.change {
@@ -58,7 +63,8 @@ impl Command {
                 context.out.record(&record.with("signs_from", convert::timestamp(now + after)))
             }
             Some(Change::Compromise { key, installation }) => {
-                let successor = keyring::mark_compromised(&key_file(installation, false)?, key, now)?;
+                let successor = keyring::mark_compromised(&key_file(installation, false)?, key, now)
+                    .context(Next("`quittance keys` lists the public keys"))?;
                 note("Give everyone who verifies receipts a fresh `quittance keys --json`.");
                 let record = Record::default().with("compromised", key.to_string());
                 context.out.record(&record.with_some("replaced_by", successor.map(|key| key.to_string())))

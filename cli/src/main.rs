@@ -25,6 +25,7 @@ mod init;
 mod input;
 mod keypair;
 mod keys;
+mod kind;
 mod market;
 mod migrate;
 mod operation;
@@ -47,6 +48,7 @@ mod submit;
 mod terms;
 mod transfer;
 mod upload;
+mod usage;
 mod watch;
 mod word;
 
@@ -63,9 +65,15 @@ use tracing::level_filters::LevelFilter;
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
+const FIRST_STEPS: &str = "\
+First steps:
+  quittance demo           Watch paid and refused deliveries
+  quittance up             Start the services, with their data in ./quittance-data
+  quittance call --help    See a command's options";
+
 /// Pay-on-delivery for marketplaces. Amounts are integers in a currency's smallest unit.
 #[derive(Parser)]
-#[command(name = "quittance", version)]
+#[command(name = "quittance", version, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -89,6 +97,7 @@ enum Command {
     #[command(subcommand)]
     Principal(principal::Command),
     /// Make one paid call. Exits 0 if it is allowed, 3 on any other decision, and 1 on an error
+    #[command(override_usage = call::USAGE)]
     Call(call::Command),
     /// Hand in a slow seller's output. Exits 0 if it is allowed, 3 on any other decision, and 1 on an error
     Deliver(deliver::Command),
@@ -106,7 +115,7 @@ enum Command {
     /// Look at money that was set aside for calls
     #[command(subcommand)]
     Hold(hold::Command),
-    /// Register sellers
+    /// Register, change, pause and remove sellers
     #[command(subcommand)]
     Seller(seller::Command),
     /// Sign a permission to buy, hand it on, see what is left of it, or revoke it
@@ -175,7 +184,7 @@ impl Command {
             Self::Serve(command) => command.run(context).await?,
             Self::Init(command) => command.run(context)?,
             Self::Migrate(command) => command.run(context).await?,
-            Self::Principal(command) => command.run(context)?,
+            Self::Principal(command) => command.run(context).await?,
             Self::Completions(command) => command.run(context)?,
             Self::Call(command) => return command.run(context).await,
             Self::Deliver(command) => return command.run(context).await,
@@ -207,6 +216,15 @@ impl Command {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn works_on_a_folder(&self) -> bool {
+        match self {
+            Self::Keys(command) => command.changes_the_key_file(),
+            other => {
+                other.is_server() || matches!(other, Self::Init(_) | Self::Migrate(_) | Self::Principal(_))
+            }
+        }
+    }
+
     fn is_server(&self) -> bool {
         matches!(self, Self::Up(_) | Self::Serve(_))
     }
@@ -218,7 +236,7 @@ impl Command {
 struct Context {
     #[command(flatten)]
     out: Output,
-    /// The file with the services' addresses and your token
+    /// The client.toml with the services' addresses and your token, or its folder
     #[arg(long, global = true, env = "QUITTANCE_CONFIG", value_name = "FILE")]
     #[arg(default_value_os_t = ClientConfig::path_in(server::DEFAULT_FOLDER.as_ref()))]
     config: PathBuf,
@@ -234,13 +252,15 @@ impl Context {
 }
 
 fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => run(cli).unwrap_or_else(|error| failure::report(&error)),
+    match usage::parse() {
+        Ok((Cli { command, context }, name)) => {
+            run(command, &context).unwrap_or_else(|error| failure::report(&error, &name, &context.config))
+        }
         Err(usage) => failure::report_usage(&usage),
     }
 }
 
-fn run(Cli { command, context }: Cli) -> anyhow::Result<ExitCode> {
+fn run(command: Command, context: &Context) -> anyhow::Result<ExitCode> {
     // A server starts its log once it has read its settings.
     let mut runtime = if command.is_server() {
         Builder::new_multi_thread()
@@ -251,7 +271,7 @@ fn run(Cli { command, context }: Cli) -> anyhow::Result<ExitCode> {
     raise_open_file_limit();
 
     let runtime = runtime.enable_all().build()?;
-    let outcome = runtime.block_on(command.run(&context));
+    let outcome = runtime.block_on(command.run(context));
     // Dropping the runtime would wait for any name lookup that hangs.
     runtime.shutdown_background();
     outcome

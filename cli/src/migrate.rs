@@ -25,7 +25,10 @@ impl Command {
             anyhow::ensure!(folder.is_dir(), "there is no {}; check --data or --database", folder.display());
         }
         let schemas = match self.service {
-            Some(service) => vec![schema_of(service).context("the signer has no database")?],
+            Some(service) => vec![
+                schema_of(service)
+                    .context("the signer has no database; name another service, or none for all three")?,
+            ],
             None => Service::ALL.into_iter().filter_map(schema_of).collect(),
         };
         let mut formats = Record::default();

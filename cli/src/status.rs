@@ -38,7 +38,11 @@ pub async fn show(client: &Client, out: Output) -> anyhow::Result<()> {
     }
     out.record(&record)?;
     work.transpose()?;
-    ensure!(down.is_empty(), "not serving: {}", down.join(", "));
+    ensure!(
+        down.is_empty(),
+        "not serving: {}; start what is missing with `quittance up` or `quittance serve`, or read its log",
+        down.join(", ")
+    );
     Ok(())
 }
 

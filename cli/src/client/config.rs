@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use quittance_formats::UserId;
 use quittance_runtime::{
     access::USER_HEADER,
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
 use super::Client;
+use crate::failure::Next;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,10 +45,11 @@ impl ClientConfig {
         let path = if path.is_dir() { Self::path_in(path) } else { path.into() };
         ensure!(
             path.exists(),
-            "there is no {}; start `quittance up --data DIR`, and set QUITTANCE_CONFIG to DIR/client.toml",
+            "there is no {}; start `quittance up`, and name the client.toml that it writes with --config or QUITTANCE_CONFIG",
             path.display()
         );
-        let config: Self = files::read_toml(&path)?;
+        let next = Next("--config takes a client.toml, as `quittance up` and `quittance init` write it");
+        let config: Self = files::read_toml(&path).context(next)?;
         let folder = path.parent().unwrap_or(Path::new(""));
         Ok(Self { tls: config.tls.map(|files| files.under(folder)), ..config })
     }

@@ -1,8 +1,11 @@
 //! Tells the user what went wrong, and what to do next.
 
-use std::process::ExitCode;
+mod advice;
+mod refusal;
 
-use tonic::{Code, Status};
+use std::{path::Path, process::ExitCode};
+
+use tonic::Status;
 use tonic_types::StatusExt;
 
 use crate::output::{ClosedPipe, note};
@@ -10,23 +13,43 @@ use crate::output::{ClosedPipe, note};
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
 
+/// Context for an error that says what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Next(pub &'static str);
+
 /// Prints help, or a mistake on the command line. A mistake exits 1, as every other error does.
 pub fn report_usage(usage: &clap::Error) -> ExitCode {
     let _ = usage.print();
+    suggest(advice::on_usage(usage));
     if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
-pub fn report(error: &anyhow::Error) -> ExitCode {
+/// Prints why `command` failed, when it was given the client file `config`.
+pub fn report(error: &anyhow::Error, command: &str, config: &Path) -> ExitCode {
     if error.is::<ClosedPipe>() {
         return CLOSED_PIPE.into();
     }
-    let causes = error.chain().take_while(|cause| !cause.is::<Status>()).map(ToString::to_string);
+    let given = error.downcast_ref().map(Next::to_string);
     let status = error.chain().find_map(|cause| cause.downcast_ref::<Status>());
-    note(format_args!("error: {}", causes.chain(status.map(describe)).collect::<Vec<_>>().join(": ")));
-    if let Some(advice) = status.and_then(advice) {
-        note(format_args!("next: {advice}"));
-    }
+    let causes = error.chain().take_while(|cause| !cause.is::<Status>()).map(ToString::to_string);
+    let mut causes: Vec<_> =
+        causes.filter(|cause| given.as_ref() != Some(cause)).chain(status.map(describe)).collect();
+    // Some libraries quote their cause as well as returning it.
+    causes.dedup_by(|cause, outer| outer.ends_with(cause.as_str()));
+    note(format_args!("error: {}", causes.join(": ")));
+    suggest(match status.map(|status| (status, status.get_details_error_info())) {
+        Some((status, Some(info))) => refusal::advice(status.code(), &info, command, config),
+        Some((status, None)) => Some(advice::on_no_answer(status, config)),
+        None => advice::on_io(error).map(String::from).or(given),
+    });
     ExitCode::FAILURE
+}
+
+pub fn suggest(next: Option<String>) {
+    if let Some(next) = next {
+        note(format_args!("next: {next}"));
+    }
 }
 
 /// A status in one line: its message, and its stable reason if it has one.
@@ -39,28 +62,4 @@ pub fn describe(status: &Status) -> String {
         None if status.message().is_empty() => status.code().description().to_lowercase(),
         None => status.message().into(),
     }
-}
-
-fn advice(status: &Status) -> Option<&'static str> {
-    let reason = status.get_details_error_info().map(|info| info.reason);
-    let is_from_a_service = reason.is_some();
-    Some(match status.code() {
-        _ if reason.is_some_and(|reason| reason.contains("DELIVER")) => {
-            "check that the token is this call's; `quittance operation list` shows how your calls stand"
-        }
-        Code::Unauthenticated => {
-            "check `token`, or the certificate under `[tls]`, in the file that --config or QUITTANCE_CONFIG names"
-        }
-        Code::PermissionDenied => "use another token, or change this one's roles in principals.toml",
-        Code::InvalidArgument => "correct the command and run it again; --help describes its options",
-        Code::NotFound => "check the name; the matching `list` command shows what exists",
-        Code::AlreadyExists => "repeat the first request exactly, or use a new name or --request-id",
-        Code::Unavailable | Code::ResourceExhausted if is_from_a_service => {
-            "run the command again shortly; `quittance status` shows how things stand"
-        }
-        _ if is_from_a_service => return None,
-        _ => {
-            "check that Quittance is running at the addresses in the file that --config or QUITTANCE_CONFIG names"
-        }
-    })
 }

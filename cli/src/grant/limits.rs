@@ -1,6 +1,6 @@
 //! The options that issuing a grant and delegating one have in common.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Args;
@@ -50,9 +50,9 @@ pub struct Validity {
     /// How long it admits calls [default: 1h, or as long as its parent]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     expires_in: Option<Duration>,
-    /// When it stops admitting calls, in UTC, such as 2030-01-31T12:00:00Z
-    #[arg(long, value_name = "TIME", conflicts_with = "expires_in", value_parser = humantime::parse_rfc3339_weak)]
-    expires_at: Option<SystemTime>,
+    /// When it stops admitting calls, such as 2030-01-31 or 2030-01-31T12:00:00+01:00, in UTC unless it has an offset
+    #[arg(long, value_name = "TIME", conflicts_with = "expires_in")]
+    expires_at: Option<Timestamp>,
     /// With the same terms and --expires-at, the same id gives the same grant [default: a new one]
     #[arg(long, value_name = "ID")]
     request_id: Option<RequestId>,
@@ -61,7 +61,7 @@ pub struct Validity {
 impl Validity {
     pub(super) fn expiry(&self) -> Option<Timestamp> {
         let from_now = self.expires_in.map(|lifetime| quittance_runtime::now() + lifetime);
-        self.expires_at.map(Timestamp::from).or(from_now)
+        self.expires_at.or(from_now)
     }
 
     pub(super) fn request_id(&self) -> RequestId {

@@ -1,6 +1,9 @@
 //! Changes to `principals.toml` that keep its comments, and never leave it unloadable.
 
-use std::{fs::File, path::PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
 use quittance_formats::Tenant;
@@ -21,7 +24,7 @@ pub struct Editor {
 
 impl Editor {
     pub fn open(path: PathBuf) -> anyhow::Result<Self> {
-        ensure!(path.exists(), "there is no {}; check --data, or run `quittance init`", path.display());
+        ensure_exists(&path)?;
         let _lock = files::lock_beside(&path)?;
         let text = files::read_text(&path)?;
         let PrincipalsFile { principals } = files::parse_toml(&path, &text)?;
@@ -37,8 +40,12 @@ impl Editor {
     pub fn find(&self, name: &str, tenant: Option<&Tenant>) -> anyhow::Result<(usize, Principal)> {
         let places = self.places(name, tenant);
         ensure!(places.len() < 2, "several principals are called `{name}`; --tenant says which");
-        let place =
-            places.first().with_context(|| format!("{} has no principal `{name}`", self.path.display()))?;
+        let place = places.first().with_context(|| {
+            format!(
+                "{} has no principal `{name}`; `quittance principal list` shows them",
+                self.path.display()
+            )
+        })?;
         Ok((*place, self.principals[*place].clone()))
     }
 
@@ -52,7 +59,7 @@ impl Editor {
         let name = &principal.name;
         ensure!(
             self.places(name, principal.tenant.as_ref()).is_empty(),
-            "there is already a principal `{name}`"
+            "there is already a principal `{name}`; `quittance principal rotate` gives it a new token"
         );
         let mut table = table_of(principal)?;
         table.decor_mut().set_prefix("\n");
@@ -87,6 +94,16 @@ impl Editor {
         Principals::try_from(files::parse_toml::<PrincipalsFile>(&self.path, &text)?)?;
         files::write_private(&self.path, &text)
     }
+}
+
+pub fn read(path: &Path) -> anyhow::Result<Vec<Principal>> {
+    ensure_exists(path)?;
+    Ok(files::read_toml::<PrincipalsFile>(path)?.principals)
+}
+
+fn ensure_exists(path: &Path) -> anyhow::Result<()> {
+    ensure!(path.exists(), "there is no {}; check --data, or run `quittance init`", path.display());
+    Ok(())
 }
 
 fn table_of(principal: &Principal) -> anyhow::Result<Table> {

@@ -12,17 +12,14 @@ use clap::{
 use file::Editor;
 use quittance_formats::{AccountId, Digest, SellerId, Tenant};
 use quittance_proto::convert;
-use quittance_runtime::{
-    access::{Principal, PrincipalsFile, Role, generate_token},
-    files,
-};
+use quittance_runtime::access::{Principal, Role, generate_token};
 use secrecy::ExposeSecret;
 use strum::VariantArray;
 
 use crate::{
     Context,
     authority::{Authority, Validity},
-    output::{Field, Record, note},
+    output::{Field, Limit, Listing, Page, Record, note},
     server::Installation,
 };
 
@@ -71,6 +68,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Who {
+    /// The principal's name
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: String,
     /// Its tenant [default: the only one]
@@ -93,14 +91,20 @@ impl Who {
 }
 
 impl Command {
-    pub fn run(self, context: &Context) -> anyhow::Result<()> {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let record = match self {
             Self::Add { who, roles, certificate_names, seller, payee } => {
                 add(who, Principal { roles, certificate_names, seller, payee, ..Principal::default() })?
             }
             Self::List(installation) => {
-                let file: PrincipalsFile = files::read_toml(&installation.read()?.principals_file())?;
-                Record::default().with("principals", file.principals.iter().map(describe).collect::<Field>())
+                let principals = file::read(&installation.read()?.principals_file())?;
+                let columns =
+                    &["name", "tenant", "user", "roles", "seller", "payee", "tokens", "certificate_names"];
+                let fetch = async |_, _| Ok(Page::of(&principals, describe, String::new()));
+                return context
+                    .out
+                    .list(Listing { name: "principals", columns, limit: Limit::NONE }, fetch)
+                    .await;
             }
             Self::Remove(who) => {
                 let (file, place, principal) = who.find()?;
@@ -132,7 +136,11 @@ fn rotate(who: Who, finish: bool) -> anyhow::Result<Record> {
     let (file, place, mut principal) = who.find()?;
     let token = (!finish).then(|| give_token(&mut principal));
     if finish {
-        ensure!(!principal.token_sha256.is_empty(), "`{}` has no token", principal.name);
+        ensure!(
+            !principal.token_sha256.is_empty(),
+            "`{}` has no token; leave --finish out to make one",
+            principal.name
+        );
         principal.token_sha256.drain(..principal.token_sha256.len() - 1);
     }
     file.set_credentials(place, &principal)?;

@@ -12,7 +12,7 @@ use quittance_verification::{
     rehearsal::Rehearsal,
 };
 
-use super::folder::Folder;
+use super::folder::{Folder, MEND};
 use crate::{
     output::{Field, Output, Record},
     upload::Work,
@@ -32,7 +32,7 @@ pub struct Check {
 impl Check {
     pub fn run(self, out: Output) -> anyhow::Result<()> {
         let answer = self.work.is_given().then(|| self.work.read()).transpose()?;
-        let rehearsal = Rehearsal::new(&self.folder.read()?)?;
+        let rehearsal = Rehearsal::new(&self.folder.read()?).context(MEND)?;
         let problem = &rehearsal.problem;
         let conformance = problem.candidates.iter().map(|candidate| {
             Record::default()

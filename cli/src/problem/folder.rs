@@ -15,7 +15,13 @@ use quittance_verification::domain::{
     },
 };
 
-use crate::upload::{NamedFile, read_file};
+use crate::{
+    failure::Next,
+    upload::{NamedFile, read_file},
+};
+
+pub const MEND: Next =
+    Next("mend the folder; docs/verifiers.md describes it, and examples/sat is one that works");
 
 #[derive(Args)]
 pub struct Folder {
@@ -33,7 +39,7 @@ impl Folder {
         let mut found = Found { root: &self.root, files: Files::new(), bytes: 0 };
         found.add(MANIFEST)?;
         let manifest = found.files.get(MANIFEST).with_context(|| format!("{MANIFEST} is not a file"))?;
-        let manifest = Manifest::parse(manifest).map_err(anyhow::Error::msg)?;
+        let manifest = Manifest::parse(manifest).map_err(anyhow::Error::msg).context(MEND)?;
         let directories =
             DIRECTORIES.into_iter().filter(|name| self.root.join(name).symlink_metadata().is_ok());
         for path in manifest.named_files().chain([STATEMENT]).chain(directories) {

@@ -8,12 +8,16 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 const PREFIX: &str = "QUITTANCE_";
+const CLIENT_KEYS: [&str; 2] = ["CONFIG", "DELIVERY_TOKEN"];
 const SEPARATOR: &str = "__";
 
 /// The variables that stand for settings. The others with our prefix are the client's and the tests'.
 pub(super) fn variables() -> impl Iterator<Item = (String, OsString)> {
     std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).filter(
-        |(name, _)| name.strip_prefix(PREFIX).is_some_and(|key| key != "CONFIG" && !key.starts_with("TEST_")),
+        |(name, _)| {
+            name.strip_prefix(PREFIX)
+                .is_some_and(|key| !CLIENT_KEYS.contains(&key) && !key.starts_with("TEST_"))
+        },
     )
 }
 

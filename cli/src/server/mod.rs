@@ -8,6 +8,7 @@ mod process;
 mod settings;
 mod signals;
 
+use anyhow::Context as _;
 pub use child::{OwnServer, Started};
 use clap::{Args, ValueEnum};
 pub use process::listen;
@@ -63,6 +64,7 @@ impl Up {
 
 #[derive(Args)]
 pub struct Serve {
+    /// The service to run
     service: Service,
     #[command(flatten)]
     process: Up,
@@ -77,7 +79,7 @@ impl Serve {
 async fn run(services: &[Service], settings: Settings, signals: Signals, out: Output) -> anyhow::Result<()> {
     let names: Vec<_> = services.iter().map(|service| service.name()).collect();
     let tls = settings.tls.as_ref().map(|files| Acceptor::open(files, settings.require_client_certificate));
-    let tls = tls.transpose()?;
+    let tls = tls.transpose().context("the settings of `[tls]`")?;
     let telemetry = Telemetry::start(&settings.telemetry, &names, tls.clone()).await?;
     let outcome = process::run(services, settings, tls, signals, out).await;
     telemetry.stop().await;

@@ -16,7 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::{DEFAULT_FOLDER, Service, environment};
-use crate::client::Addresses;
+use crate::{client::Addresses, failure::Next};
 
 pub const SETTINGS_FILE: &str = "quittance.toml";
 pub const DEFAULT_PORT: u16 = 7400;
@@ -95,7 +95,9 @@ impl Installation {
     pub fn read(self) -> anyhow::Result<Settings> {
         let Self { data, settings: file } = self;
         let file = file.or_else(|| Some(data.join(SETTINGS_FILE)).filter(|file| file.exists()));
-        let mut settings = Settings { data, ..environment::read_over(file.as_deref())? };
+        let next =
+            Next("correct it; docs/configuration.md lists each key, its table and a value such as \"10s\"");
+        let mut settings = Settings { data, ..environment::read_over(file.as_deref()).context(next)? };
         let folder = file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         let paths =
             [&mut settings.principals, &mut settings.signing_keys, &mut settings.admission_token_file];
@@ -169,8 +171,9 @@ impl Settings {
             _ => (self.port.unwrap_or(DEFAULT_PORT), service as u16),
         };
         let port = if base == 0 { Some(0) } else { base.checked_add(offset) };
-        let port =
-            port.with_context(|| format!("port {base} leaves no room for the ports that follow it"))?;
+        let port = port.with_context(|| {
+            format!("port {base} leaves no room for the ports that follow it; give a lower --port")
+        })?;
         Ok(SocketAddr::new(self.listen.ip, port))
     }
 

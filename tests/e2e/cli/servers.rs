@@ -67,6 +67,20 @@ async fn credentials_are_made_once_and_a_lost_key_is_not_replaced() {
 }
 
 #[tokio::test]
+async fn up_in_a_folder_from_init_says_when_it_is_ready_and_keeps_its_client_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, data, log) = (folder.path(), folder.path().join("data"), folder.path().join("log"));
+    run_in(folder, "init --data data").await.succeeds();
+    let before = contents(&data, &["client.toml"]);
+    let mut up = command_in(folder, "up --data data --port 0");
+    // A variable of the command line's is no mistaken setting.
+    up.env("QUITTANCE_DELIVERY_TOKEN", "qd_1");
+    let _up = start(up, &log, "is ready").await;
+    assert!(fs::read_to_string(log).unwrap().contains("so change the ports in"));
+    assert_eq!(contents(&data, &["client.toml"]), before);
+}
+
+#[tokio::test]
 async fn a_second_up_on_one_sqlite_folder_disturbs_nothing() {
     let market = Market::planned(Plan::default().on_sqlite()).await;
     let before = contents(&market.data(), &["client.toml"]);
