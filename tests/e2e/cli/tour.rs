@@ -99,7 +99,7 @@ async fn the_public_lines_work_with_the_python_seller() {
 }
 
 /// Runs the README's blocks that start with each of `openings`, changing only their ports.
-async fn follow_the_readme(openings: &[&str]) -> (Deployment, String) {
+async fn follow_the_readme(openings: &[&str]) -> (Deployment, Shop, String) {
     let deployment = Deployment::up().await;
     symlink(deployment.data(), deployment.folder().join("quittance-data")).unwrap();
     let shop = Shop::open(command_in(deployment.folder(), "demo seller"), deployment.folder()).await;
@@ -108,26 +108,42 @@ async fn follow_the_readme(openings: &[&str]) -> (Deployment, String) {
     let readme = fs::read_to_string(in_checkout("README.md")).unwrap();
     let mut printed = String::new();
     for opening in openings {
-        let mut blocks = readme.split("```").filter_map(|block| block.strip_prefix("sh\n"));
-        let block = blocks.find(|block| block.starts_with(opening)).expect(opening);
+        let block = shell_blocks(&readme).find(|block| block.starts_with(opening)).expect(opening);
         let script = block.replace(SELLER_URL, &shop.url).replace("127.0.0.1:7400", &admission);
         printed = shell(&deployment, &script).await.succeeds().stdout;
     }
-    (deployment, printed)
+    (deployment, shop, printed)
+}
+
+fn shell_blocks(page: &str) -> impl Iterator<Item = &str> {
+    page.split("```").filter_map(|block| block.strip_prefix("sh\n"))
 }
 
 #[tokio::test]
 async fn the_readme_makes_a_paid_call() {
-    let (deployment, _) = follow_the_readme(&["quittance account"]).await;
+    let (deployment, ..) = follow_the_readme(&["quittance account"]).await;
     assert_eq!(deployment.balance("bob").await, (100, 0));
 }
 
 #[tokio::test]
 #[ignore = "needs grpcurl"]
 async fn the_readme_makes_a_paid_call_through_reflection() {
-    let (deployment, printed) = follow_the_readme(&["quittance account", "grpcurl"]).await;
+    let (deployment, _, printed) = follow_the_readme(&["quittance account", "grpcurl"]).await;
     assert!(printed.contains("DECISION_ALLOW") && printed.contains("Widget sales"), "{printed}");
     assert_eq!(deployment.balance("bob").await, (200, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs jq"]
+async fn the_manual_goes_on_from_the_readme_as_written() {
+    let (deployment, _shop, _) = follow_the_readme(&["quittance account"]).await;
+    symlink(in_checkout("examples"), deployment.folder().join("examples")).unwrap();
+    for page in ["ledger", "grants", "refunds", "findings", "verification", "verified-payments"] {
+        let page = fs::read_to_string(in_checkout(&format!("docs/{page}.md"))).unwrap();
+        shell(&deployment, &shell_blocks(&page).collect::<String>()).await.succeeds();
+    }
+    assert_eq!(deployment.balance("bob").await, (100 + 68 + 30 + 10 + 25 + 70, 0));
+    deployment.cli("audit").await.succeeds();
 }
 
 #[tokio::test]
