@@ -35,7 +35,9 @@ pub fn advice(code: Code, info: &ErrorInfo, command: &str, config: &Path) -> Opt
             };
             match KINDS.iter().find(|kind| noun.ends_with(kind.noun)) {
                 Some(kind) => kind.where_to_look(),
-                None if noun.contains("stage") => "`quittance run show` lists a run's stages".into(),
+                None if noun.contains("stage") => {
+                    "`quittance run show` lists a run's stages, and which of them left a log".into()
+                }
                 None if noun.contains("role") => "`quittance submission show` lists its roles".into(),
                 None => "`quittance problem show` lists a revision's files and implementations".into(),
             }

@@ -132,7 +132,16 @@ impl Process {
                 let settings = self.settings.verification.clone();
                 quittance_verification::serve(host, location, settings)
             }
-            Service::Signer => quittance_signer::serve(host, self.settings.key_file()),
+            Service::Signer => {
+                let keys = self.settings.key_file();
+                ensure!(
+                    keys.exists(),
+                    "there is no {}; restore it from a backup, since receipts and grants verify only with it. \
+                     A new installation makes one with `quittance keys rotate --create`",
+                    keys.display()
+                );
+                quittance_signer::serve(host, keys)
+            }
         })
     }
 

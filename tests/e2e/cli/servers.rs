@@ -62,7 +62,7 @@ async fn credentials_are_made_once_and_a_lost_key_is_not_replaced() {
     assert_eq!(up_and_down("first.log").await, up_and_down("second.log").await);
 
     fs::remove_file(data.join("signing-keys.toml")).unwrap();
-    assert_fails(run_in(folder, "up --data data --port 0").await, "signing-keys.toml");
+    assert_fails(run_in(folder, "up --data data --port 0").await, "signing-keys.toml; restore it");
     assert!(!data.join("signing-keys.toml").exists());
 }
 
