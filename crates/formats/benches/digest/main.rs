@@ -19,7 +19,7 @@ use quittance_formats::Digest;
 
 /// The rival runs in this program, with the allocator that `quittance` has.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const ROUNDS: usize = 7;
 
