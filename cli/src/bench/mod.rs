@@ -14,6 +14,7 @@ mod refusal;
 mod revocation;
 mod seller;
 mod shape;
+mod store;
 mod trial;
 mod usage;
 mod watcher;
@@ -24,7 +25,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use clap::Args;
 use observer::Observer;
-use quittance_runtime::files;
+use quittance_runtime::{db::Location, files};
 use secrecy::SecretString;
 use trial::{Subject, Trial};
 
@@ -61,7 +62,7 @@ pub struct Command {
 impl Command {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let result = if self.running {
-            self.trial.run(Subject { client: context.connect()?, pids: &self.pids }).await?
+            self.trial.run(Subject { client: context.connect()?, pids: &self.pids, store: None }).await?
         } else if let Some(data) = &self.data {
             self.measure_own_server(data).await?
         } else {
@@ -77,10 +78,11 @@ impl Command {
             "{} is in memory, where a sync costs nothing; give --data a folder on a disk",
             data.display()
         );
+        let store = self.database.clone().map_or_else(|| Location::Sqlite(data.into()), Location::Postgres);
         let observer = self.telemetry.map(Observer::start).transpose()?;
         let measure = async |Started { client, pids, took }| {
             let pids = [&self.pids[..], &pids].concat();
-            let measured = self.trial.run(Subject { client, pids: &pids });
+            let measured = self.trial.run(Subject { client, pids: &pids, store: Some(&store) });
             let result = match &observer {
                 Some(observer) => observer.watch(measured).await?,
                 None => measured.await?,

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, value_parser};
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use hdrhistogram::Histogram;
+use quittance_runtime::db::Location;
 
 use super::{
     bounties::Bounties,
@@ -14,6 +15,7 @@ use super::{
     refunds::Refunds,
     revocation,
     shape::Shape,
+    store,
     usage::Usage,
     watcher::Watcher,
     workload::Workload,
@@ -44,6 +46,7 @@ pub struct Trial {
 pub struct Subject<'a> {
     pub client: Client,
     pub pids: &'a [u32],
+    pub store: Option<&'a Location>,
 }
 
 impl Trial {
@@ -97,13 +100,14 @@ impl Trial {
 impl Subject<'_> {
     async fn measure(&self, job: Arc<impl Job>, pace: Pace) -> anyhow::Result<(Tally, Record)> {
         let usage = || [Usage::of_families(self.pids), Usage::of(std::process::id())];
-        let before = usage();
+        let (stored_before, before) = (self.stored_bytes().await?, usage());
         let tally = load::run(job.clone(), pace).await?;
-        let after = usage();
+        let (after, stored_after) = (usage(), self.stored_bytes().await?);
         ensure!(!tally.latencies.is_empty(), "no call ended while the run was measured");
         job::replay(&*job, &self.client, &tally.samples).await?;
 
         let [servers, own] = [0, 1].map(|which| Some(after[which]?.since(before[which]?)));
+        let growth = stored_after.zip(stored_before).map(|(after, before)| after.saturating_sub(before));
         let per_call = |time: Duration| u64::try_from(time.as_micros() / u128::from(tally.ended)).ok();
         let figures = Record::default()
             .with("concurrency", pace.concurrency())
@@ -117,8 +121,13 @@ impl Subject<'_> {
             .with_some("unsent", pace.rate.map(|_| tally.unsent))
             .with_some("server_cpu_us_per_call", servers.and_then(|usage| per_call(usage.processor)))
             .with_some("bench_cpu_us_per_call", own.and_then(|usage| per_call(usage.processor)))
-            .with_some("disk_bytes_per_call", servers.map(|usage| usage.bytes_written / tally.ended));
+            .with_some("disk_bytes_per_call", servers.map(|usage| usage.bytes_written / tally.ended))
+            .with_some("stored_bytes_per_call", growth.map(|bytes| bytes / tally.ended));
         Ok((tally, figures))
+    }
+
+    async fn stored_bytes(&self) -> anyhow::Result<Option<u64>> {
+        OptionFuture::from(self.store.map(store::bytes)).await.transpose().context("cannot size the store")
     }
 }
 

@@ -60,7 +60,8 @@ async fn it_reports_its_figures_and_leaves_nothing_behind() {
     // At most one call for each caller ends after the measurement.
     assert!((figure("calls") - 2.0 * figure("calls_per_second")).abs() <= 6.0, "{result}");
     assert!(cfg!(not(target_os = "linux")) || figure("rss_mb") > 0.0);
-    assert!(figure("startup_ms") > 0.0, "{result}");
+    // A call stores its receipt, and mostly its output too.
+    assert!(figure("stored_bytes_per_call") > 1024.0 && figure("startup_ms") > 0.0, "{result}");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
 }
 

@@ -1,4 +1,6 @@
 //! The benchmark's seller. It counts its calls, so that a second dispatch shows.
+//!
+//! No reply copies its goods, so calls that wait for the buyer to read them take little memory.
 
 mod grpc;
 mod mcp;
