@@ -138,11 +138,11 @@ async fn the_readme_makes_a_paid_call_through_reflection() {
 async fn the_manual_goes_on_from_the_readme_as_written() {
     let (deployment, _shop, _) = follow_the_readme(&["quittance account"]).await;
     symlink(in_checkout("examples"), deployment.folder().join("examples")).unwrap();
-    for page in ["ledger", "grants", "refunds", "findings", "verification", "verified-payments"] {
+    for page in ["ledger", "grants", "refunds", "findings", "verification", "verified-payments", "books"] {
         let page = fs::read_to_string(in_checkout(&format!("docs/{page}.md"))).unwrap();
         shell(&deployment, &shell_blocks(&page).collect::<String>()).await.succeeds();
     }
-    assert_eq!(deployment.balance("bob").await, (100 + 68 + 30 + 10 + 25 + 70, 0));
+    assert_eq!(deployment.balance("bob").await, (100 + 68 + 30 + 10 + 25 + 70 - 60, 0));
     deployment.cli("audit").await.succeeds();
 }
 

@@ -47,6 +47,7 @@ impl Principal {
 
     fn check(&self) -> anyhow::Result<()> {
         let name = &self.name;
+        ensure!(!name.trim().is_empty(), "a principal has an empty `name`");
         if self.roles.contains(&Role::Admission) {
             let is_only_that = self.roles.len() == 1 && self.tenant.is_none();
             ensure!(

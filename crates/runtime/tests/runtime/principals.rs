@@ -23,6 +23,7 @@ fn each_mistake_is_named() {
         (principal(tenant, "'admission'", hash), "no other role and no tenant"),
         (principal("", "'admission', 'backend'", hash), "no other role and no tenant"),
         (principal(tenant, "'backend'", hash).repeat(2), "listed twice"),
+        (principal(tenant, "'backend'", hash).replace("shop", " "), "empty `name`"),
         (principal(tenant, "'root'", hash), "line 4"),
         (principal("tennant = \"a\"", "'backend'", hash), "tennant"),
     ];
