@@ -2,6 +2,9 @@
 
 use super::{Fault, Misread, decimal, expected, scan};
 
+/// Rust's parser reads only part of a huge exponent, which matters once a literal has the digits to offset it.
+const LONG_LITERAL_BYTES: usize = 4096;
+
 /// Writes the number that starts at `start`, and returns where it ends.
 #[inline]
 pub(super) fn rewrite(text: &str, start: usize, out: &mut Vec<u8>) -> Result<usize, Misread> {
@@ -64,8 +67,21 @@ fn significant_digits(number: &[u8]) -> impl Iterator<Item = &u8> {
     mantissa.iter().rev().filter(|byte| byte.is_ascii_digit()).skip_while(|digit| **digit == b'0')
 }
 
+/// The same number as `0.DIGITS`, with no zero first, so that its exponent alone gives its size.
+fn normalized(literal: &str) -> String {
+    let (mantissa, exponent) = literal.split_once(['e', 'E']).unwrap_or((literal, "0"));
+    let (sign, unsigned) = mantissa.split_at(usize::from(mantissa.starts_with('-')));
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let digits = [whole, fraction].concat();
+    let digits = digits.trim_start_matches('0');
+    let exponent = exponent.parse().unwrap_or(if exponent.starts_with('-') { i64::MIN } else { i64::MAX });
+    format!("{sign}0.{digits}0e{}", i128::from(exponent) + digits.len() as i128 - fraction.len() as i128)
+}
+
 fn write_double(literal: &str, out: &mut Vec<u8>) -> Result<(), Fault> {
-    let double = literal.parse().ok().filter(|double: &f64| double.is_finite()).ok_or(Fault::Overflow)?;
+    let double =
+        if literal.len() < LONG_LITERAL_BYTES { literal.parse() } else { normalized(literal).parse() };
+    let double = double.ok().filter(|double: &f64| double.is_finite()).ok_or(Fault::Overflow)?;
     // Doubles sort as their bits do, and a range of integers takes one comparison.
     let is_within = |low: f64, high: f64| (low.to_bits()..high.to_bits()).contains(&double.abs().to_bits());
     // Żmij is quicker, but lays these out in another way than ECMAScript.

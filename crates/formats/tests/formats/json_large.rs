@@ -48,6 +48,14 @@ fn a_duplicate_in_a_large_object_is_refused_at_its_place() {
 }
 
 #[test]
+fn a_million_digits_offset_as_large_an_exponent() {
+    let zeros = "0".repeat(1_000_000);
+    assert_both_ways(&format!("[-0.{zeros}15e1000001,25{zeros}E-1000001]"), "[-1.5,2.5]");
+    assert_both_ways(&format!("[0.{zeros}e+1{zeros},1e-1{zeros},1.5{zeros},1e{zeros}2]"), "[0,0,1.5,100]");
+    assert_eq!(streamed(format!("0.{zeros}1e1{zeros}")), None);
+}
+
+#[test]
 fn a_block_may_end_anywhere() {
     let (piece, item) = (r"é🧾\ud83e\uddfe\n\\", r#"{"b":-1.50e1, "a":false},"#);
     for shift in 0..item.len() {
