@@ -91,6 +91,26 @@ async fn erasure_deletes_one_payers_arguments_and_outputs_at_once() {
 }
 
 #[tokio::test]
+async fn on_sqlite_an_erasure_that_its_caller_gave_up_on_is_finished_by_the_next() {
+    let market = echoing_market(Plan::default().on_sqlite()).await;
+    let purchase = market.buy(order("r1", "private").unconstrained()).await;
+    let request = || ErasePayerRequest { payer: "alice".into(), ..Default::default() };
+    let (mut reader, mut admission) = (market.sql(Service::Admission).await, market.admission());
+
+    // A read that is under way keeps the log from being emptied.
+    reader.execute("BEGIN; SELECT COUNT(*) FROM payloads").await;
+    tokio::select! {
+        answer = admission.erase_payer(request()) => panic!("{answer:?}"),
+        () = until("its rows are gone", async || market.output(purchase.id()).await.is_err()) => {}
+    }
+    assert!(is_stored(&market, "private private").await);
+    reader.execute("ROLLBACK").await;
+
+    admission.erase_payer(request()).await.unwrap();
+    assert!(!is_stored(&market, "private private").await);
+}
+
+#[tokio::test]
 async fn an_arbiter_alone_reads_a_denied_output_and_the_read_is_recorded() {
     let market = echoing_market(Plan::default()).await;
     let arbiter = market.principal("arbiter", &["arbiter"]).await;

@@ -9,7 +9,7 @@ mod payloads;
 mod sellers;
 mod writer;
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 
 pub use feed::Change;
 pub use operations::{Filter, Listed, Stored};
@@ -29,9 +29,10 @@ pub struct Store {
     database: Database,
     writer: Writer<writer::Commits>,
     publisher: Writer<feed::Publications>,
-    /// Whether deleted payloads may still be in the database's log.
-    has_remnants: AtomicBool,
-    scrubbing: Mutex<()>,
+    /// How many deletions of payloads this process has made.
+    deletions: AtomicU64,
+    /// That count, when the database's log was last emptied of what they deleted.
+    scrubbed: Mutex<Option<u64>>,
 }
 
 impl Store {
@@ -41,8 +42,8 @@ impl Store {
             writer: quittance_runtime::writer::spawn(database.clone(), writer::Commits),
             publisher: quittance_runtime::writer::spawn(database.clone(), feed::Publications),
             database,
-            has_remnants: AtomicBool::new(true),
-            scrubbing: Mutex::default(),
+            deletions: AtomicU64::default(),
+            scrubbed: Mutex::default(),
         };
         if store.database.is_embedded() {
             store.void_leases().await?;

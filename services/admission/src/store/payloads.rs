@@ -1,6 +1,6 @@
 //! Arguments and outputs, and their deletion.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
 use quittance_formats::{AccountId, OperationId, Tenant, json::Canonical};
 use quittance_runtime::{
@@ -92,20 +92,20 @@ impl Store {
             let mut transaction = self.database.begin().await?;
             let ids = group.iter().map(|(id, _)| (*id,)).collect();
             transaction.delete((PAYLOADS.name, &["operation_id"]), ids).await?;
+            // Counted while the transaction has the writer's turn, so a scrub that sees it comes after it.
+            self.deletions.fetch_add(1, SeqCst);
             transaction.commit().await?;
-            self.has_remnants.store(true, Relaxed);
         }
         Ok(())
     }
 
     /// On PostgreSQL this would lock out every call while it rewrote the table, so there it is left to vacuum.
     async fn scrub(&self) -> Result<(), DbError> {
-        let _turn = self.scrubbing.lock().await;
-        if self.database.is_embedded() && self.has_remnants.swap(false, Relaxed) {
-            self.database
-                .scrub(PAYLOADS.name)
-                .await
-                .inspect_err(|_| self.has_remnants.store(true, Relaxed))?;
+        let mut scrubbed = self.scrubbed.lock().await;
+        let deletions = Some(self.deletions.load(SeqCst));
+        if self.database.is_embedded() && *scrubbed != deletions {
+            self.database.scrub(PAYLOADS.name).await?;
+            *scrubbed = deletions;
         }
         Ok(())
     }
