@@ -72,6 +72,8 @@ impl Pace {
 
 pub struct Tally {
     /// Microseconds, for the calls that ended while the run was measured.
+    /// While the run was measured.
+    pub ended_in_time: u64,
     pub latencies: Histogram<u64>,
     pub measured_for: Duration,
     /// Requests that the service refused while the run was measured.
@@ -88,7 +90,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn per_second(&self) -> Option<u64> {
-        (u128::from(self.latencies.len()) * 1_000_000 / self.measured_for.as_micros().max(1)).try_into().ok()
+        (u128::from(self.ended_in_time) * 1_000_000 / self.measured_for.as_micros().max(1)).try_into().ok()
     }
 }
 
@@ -103,6 +105,7 @@ struct Load<J> {
 pub async fn run(job: Arc<impl Job>, pace: Pace) -> anyhow::Result<Tally> {
     let start = Instant::now();
     let tally = Tally {
+        ended_in_time: 0,
         latencies: Histogram::new(3)?,
         measured_for: Duration::ZERO,
         refused: 0,
@@ -188,7 +191,9 @@ impl<J: Job> Load<J> {
         if ending.charged > 0 {
             tally.sales.push(operation.operation_id.parse()?);
         }
-        if self.window.contains(&end) {
+        tally.ended_in_time += u64::from(self.window.contains(&end));
+        // A call that is stalled when the measurement ends must not escape it.
+        if end >= self.window.start {
             tally.latencies.record((end - start).as_micros().try_into()?)?;
         }
         if call.is_multiple_of(SAMPLE_INTERVAL) {

@@ -103,7 +103,7 @@ impl Subject<'_> {
         let (stored_before, before) = (self.stored_bytes().await?, usage());
         let tally = load::run(job.clone(), pace).await?;
         let (after, stored_after) = (usage(), self.stored_bytes().await?);
-        ensure!(!tally.latencies.is_empty(), "no call ended while the run was measured");
+        ensure!(tally.ended_in_time > 0, "no call ended while the run was measured");
         job::replay(&*job, &self.client, &tally.samples).await?;
 
         let [servers, own] = [0, 1].map(|which| Some(after[which]?.since(before[which]?)));
