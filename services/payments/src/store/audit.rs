@@ -46,10 +46,10 @@ impl Reader {
         let query =
             query.and("account_id > ?", after).then("ORDER BY account_id LIMIT ?").bind(i64::from(limit));
         let stored = |(key, available, held, body)| Stored {
-            key,
             record: Body::decode(body)
                 .ok()
-                .filter(|it: &Account| it.balances == Balances { available, held }),
+                .filter(|it: &Account| it.id == key && it.balances == Balances { available, held }),
+            key,
         };
         Ok(self.database.fetch(query).await?.into_iter().map(stored).collect())
     }
