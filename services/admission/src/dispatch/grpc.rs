@@ -1,7 +1,6 @@
 //! Sellers that implement `quittance.tool.v1.ToolService`.
 
 use std::{
-    collections::HashMap,
     error::Error,
     sync::{
         Arc,
@@ -12,7 +11,7 @@ use std::{
 
 use futures::StreamExt;
 use http_body_util::{BodyStream, StreamBody};
-use parking_lot::RwLock;
+use moka::sync::Cache;
 use quittance_formats::Digest;
 use quittance_proto::{
     convert,
@@ -40,16 +39,25 @@ const MESSAGE_OVERHEAD_BYTES: usize = 64;
 /// Each chunk takes about this much memory besides its text, so a flood of empty ones is bounded too.
 const CHUNK_OVERHEAD_BYTES: usize = 64;
 
-#[derive(Default)]
+/// A seller that was removed or moved leaves no connection behind. Calls that are under way keep theirs.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(10);
+
 pub(super) struct Client {
-    /// By the digest of the authorities that they trust, if those are not this machine's.
-    channels: RwLock<HashMap<Option<Digest>, HashMap<Url, Channel>>>,
+    /// By address, and by the digest of the authorities that they trust, if those are not this machine's.
+    channels: Cache<(Url, Option<Digest>), Channel>,
 }
 
 impl Client {
+    pub fn new() -> Self {
+        Self { channels: Cache::builder().time_to_idle(IDLE_TIMEOUT).build() }
+    }
+
     pub async fn call(&self, attempt: Attempt<'_>, max_bytes: usize) -> Result<Answer, NoAnswer> {
+        let (url, authorities) = (&attempt.seller.url, attempt.credentials.authorities.as_deref());
+        let key = (url.clone(), authorities.map(Digest::of));
         let channel = self
-            .channel(&attempt.seller.url, attempt.credentials.authorities.as_deref())
+            .channels
+            .try_get_with(key, || connect(url, authorities))
             .map_err(|_| Failure::Unreachable)?;
         let (meter, has_trailers) = (attempt.meter.clone(), Arc::new(AtomicBool::new(false)));
         let transport = channel.map_response({
@@ -96,32 +104,22 @@ impl Client {
             }
         }
     }
+}
 
-    fn channel(&self, url: &Url, authorities: Option<&str>) -> Result<Channel, tonic::transport::Error> {
-        let trust = authorities.map(Digest::of);
-        if let Some(channel) = self.channels.read().get(&trust).and_then(|channels| channels.get(url)) {
-            return Ok(channel.clone());
-        }
-        let mut endpoint = Endpoint::from_shared(url.to_string())?
-            .connect_timeout(connections::CONNECT_TIMEOUT)
-            .tcp_keepalive(Some(Duration::from_secs(30)))
-            .max_frame_size(MAX_FRAME_BYTES)
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW);
-        if url.scheme() == "https" {
-            endpoint = endpoint.tls_config(match authorities {
-                Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
-                None => ClientTlsConfig::new().with_native_roots(),
-            })?;
-        }
-        let mut channels = self.channels.write();
-        Ok(channels
-            .entry(trust)
-            .or_default()
-            .entry(url.clone())
-            .or_insert_with(|| endpoint.connect_lazy())
-            .clone())
+fn connect(url: &Url, authorities: Option<&str>) -> Result<Channel, tonic::transport::Error> {
+    let mut endpoint = Endpoint::from_shared(url.to_string())?
+        .connect_timeout(connections::CONNECT_TIMEOUT)
+        .tcp_keepalive(Some(Duration::from_secs(30)))
+        .max_frame_size(MAX_FRAME_BYTES)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW);
+    if url.scheme() == "https" {
+        endpoint = endpoint.tls_config(match authorities {
+            Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
+            None => ClientTlsConfig::new().with_native_roots(),
+        })?;
     }
+    Ok(endpoint.connect_lazy())
 }
 
 fn request(attempt: &Attempt, max_bytes: usize) -> Request<CallRequest> {

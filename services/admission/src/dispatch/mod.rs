@@ -85,7 +85,7 @@ impl Dispatcher {
         let limits = Limits { bytes: settings.max_output_bytes, depth: settings.max_depth };
         Ok(Self {
             connections: Connections::new()?,
-            grpc: grpc::Client::default(),
+            grpc: grpc::Client::new(),
             mcp: mcp::Client::new(),
             limits,
         })
