@@ -101,6 +101,13 @@ CREATE TABLE receipts (
     receipt BYTES NOT NULL
 );
 
+-- postgres
+-- Compressing a large output would take longer than the rest of its call, and a receipt is just over the size
+-- at which that begins.
+ALTER TABLE payloads ALTER COLUMN content SET STORAGE EXTERNAL;
+ALTER TABLE receipts SET (toast_tuple_target = 8160);
+-- both
+
 -- One row for each commit, naming the operations that it changed, until they are moved to their feeds.
 CREATE TABLE changes (
     body BYTES NOT NULL
