@@ -50,9 +50,14 @@ fn a_duplicate_in_a_large_object_is_refused_at_its_place() {
 #[test]
 fn a_million_digits_offset_as_large_an_exponent() {
     let zeros = "0".repeat(1_000_000);
-    assert_both_ways(&format!("[-0.{zeros}15e1000001,25{zeros}E-1000001]"), "[-1.5,2.5]");
-    assert_both_ways(&format!("[0.{zeros}e+1{zeros},1e-1{zeros},1.5{zeros},1e{zeros}2]"), "[0,0,1.5,100]");
-    assert_eq!(streamed(format!("0.{zeros}1e1{zeros}")), None);
+    let read =
+        |text: String| Canonical::parse(text).map(|json| json.to_string()).map_err(|error| error.fault);
+    assert_eq!(read(format!("[-0.{zeros}15e1000001,25{zeros}E-1000001]")).unwrap(), "[-1.5,2.5]");
+    assert_eq!(
+        read(format!("[0.{zeros}e+1{zeros},1e-1{zeros},1.5{zeros},1e{zeros}2]")).unwrap(),
+        "[0,0,1.5,100]"
+    );
+    assert_eq!(read(format!("0.{zeros}1e1{zeros}")), Err(Fault::Overflow));
 }
 
 #[test]
