@@ -31,6 +31,7 @@ mod migrate;
 mod operation;
 mod operator;
 mod output;
+mod parallel;
 mod payout;
 mod period;
 mod principal;

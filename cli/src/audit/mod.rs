@@ -9,7 +9,7 @@ mod report;
 mod rules;
 mod totals;
 
-use std::{cell::RefCell, fmt::Display, num::NonZero, pin::pin, sync::Arc};
+use std::{cell::RefCell, fmt::Display, pin::pin};
 
 use anyhow::Context as _;
 use case::Case;
@@ -27,7 +27,7 @@ use rules::Breach;
 use tonic::{Status, Streaming};
 use tonic_types::StatusExt;
 
-use crate::{Context, client::Client};
+use crate::{Context, client::Client, parallel};
 
 /// Checking signatures is most of the work, and each thread takes this many at a time.
 const CASES_PER_TASK: usize = 500;
@@ -76,15 +76,11 @@ async fn check_ledger(
 }
 
 async fn check_calls(client: &Client, report: &RefCell<Report>) -> anyhow::Result<()> {
-    let keys = Arc::new(client.keys().await?.trusting_compromised());
-    let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let batches =
-        case::all(client).try_chunks(CASES_PER_TASK).map_err(|cut_short| cut_short.1).map_ok(|cases| {
-            let keys = keys.clone();
-            let screen = move || Vec::from_iter(cases.into_iter().map(|case| Screened::of(case, &keys)));
-            tokio::task::spawn_blocking(screen).err_into::<anyhow::Error>()
-        });
-    let mut batches = pin!(batches.try_buffered(threads + 1));
+    let keys = client.keys().await?.trusting_compromised();
+    let screen =
+        move |cases: Vec<Case>| Vec::from_iter(cases.into_iter().map(|case| Screened::of(case, &keys)));
+    let batches = case::all(client).try_chunks(CASES_PER_TASK).map_err(|cut_short| cut_short.1);
+    let mut batches = pin!(parallel::map(batches, screen));
     let mut links = Links::default();
     while let Some(batch) = batches.try_next().await? {
         let mut operations = 0;

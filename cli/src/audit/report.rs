@@ -8,7 +8,7 @@ use quittance_proto::payments::v1::LedgerFault;
 use serde::Serialize;
 
 use super::rules::Breach;
-use crate::output::{Output, note, progress};
+use crate::output::{Field, JsonList, Output, Record, note, progress};
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -44,7 +44,7 @@ impl fmt::Display for Finding {
     }
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Checked {
     pub accounts: i64,
     pub holds: i64,
@@ -59,30 +59,29 @@ impl fmt::Display for Checked {
     }
 }
 
-const JSON_START: &str = r#"{"findings":["#;
+impl From<&Checked> for Field {
+    fn from(&Checked { accounts, holds, entries, operations }: &Checked) -> Self {
+        let ledger =
+            Record::default().with("accounts", accounts).with("holds", holds).with("entries", entries);
+        ledger.with("operations", operations).into()
+    }
+}
 
 pub struct Report {
     /// Without one, findings go to stderr and there is no summary.
-    out: Option<Output>,
+    out: Option<(Output, JsonList)>,
     progress: ProgressBar,
     checked: Checked,
-    findings: u64,
     failures: u64,
 }
 
 impl Report {
     pub fn to(out: Output) -> Self {
-        Self { out: Some(out), ..Self::to_stderr() }
+        Self { out: Some((out, JsonList::new(out, "findings"))), ..Self::to_stderr() }
     }
 
     pub fn to_stderr() -> Self {
-        Self {
-            out: None,
-            progress: progress::spinner(),
-            checked: Checked::default(),
-            findings: 0,
-            failures: 0,
-        }
+        Self { out: None, progress: progress::spinner(), checked: Checked::default(), failures: 0 }
     }
 
     pub fn count(&mut self, more: impl FnOnce(&mut Checked)) {
@@ -91,12 +90,9 @@ impl Report {
     }
 
     pub fn add(&mut self, finding: &Finding) -> anyhow::Result<()> {
-        let before = if self.findings == 0 { JSON_START } else { "," };
-        self.findings += 1;
         self.failures += u64::from(finding.failure);
-        self.progress.suspend(|| match self.out {
-            Some(out) if out.json => out.document(&format!("{before}{}", serde_json::to_string(finding)?)),
-            Some(out) => out.say(finding),
+        self.progress.suspend(|| match &mut self.out {
+            Some((out, findings)) => findings.add(&[finding]).and_then(|()| out.say(finding)),
             None => {
                 note(finding);
                 Ok(())
@@ -108,17 +104,10 @@ impl Report {
     pub fn finish(self) -> anyhow::Result<()> {
         self.progress.finish_and_clear();
         let (checked, failures, passed) = (&self.checked, self.failures, self.failures == 0);
-        match self.out {
-            Some(out) if out.json => {
-                let start = if self.findings == 0 { JSON_START } else { "" };
-                let checked = serde_json::to_string(checked)?;
-                let summary = format!(r#""checked":{checked},"failures":{failures},"passed":{passed}"#);
-                out.document(&format!("{start}],{summary}}}\n"))?;
-            }
-            Some(out) => {
-                out.say(format_args!("{checked}.{}", if passed { " The promises hold." } else { "" }))?
-            }
-            None => {}
+        if let Some((out, findings)) = self.out {
+            let summary = Record::default().with("checked", checked).with("failures", failures);
+            findings.finish(&summary.with("passed", passed))?;
+            out.say(format_args!("{checked}.{}", if passed { " The promises hold." } else { "" }))?;
         }
         ensure!(passed, "the audit failed on {failures} of its checks");
         Ok(())

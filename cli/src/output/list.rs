@@ -3,7 +3,7 @@
 use clap::Args;
 use futures::FutureExt;
 
-use super::{Field, Output, Record, note, progress, write_json};
+use super::{Field, JsonList, Output, Record, note, progress, write_json};
 
 const PAGE_SIZE: u16 = 1000;
 const DEFAULT_LIMIT: u32 = 100;
@@ -88,17 +88,13 @@ impl Output {
         fetch: impl AsyncFnMut(i32, String) -> anyhow::Result<Page>,
     ) -> anyhow::Result<()> {
         let mut table = Table { columns, widths: vec![0; columns.len()] };
-        let opening = format!("{{\"{name}\":[");
+        let mut json = JsonList::new(self, name);
         let print = |items: &[Field], listed: usize| {
-            if !self.json {
-                return self.say(table.rows(items, listed == 0));
-            }
-            let items = items.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
-            self.document(&format!("{}{}", if listed == 0 { &opening } else { "," }, items.join(",")))
+            if self.json { json.add(items) } else { self.say(table.rows(items, listed == 0)) }
         };
         let (listed, has_more) = limit.each_page(name, fetch, print).await?;
         if self.json {
-            write_json(&format!("{}],\"has_more\":{has_more}}}\n", if listed == 0 { &opening } else { "" }))?;
+            json.finish(&Record::default().with("has_more", has_more))?;
         } else if has_more {
             note("There are more: use --limit or --all.");
         } else if listed == 0 {

@@ -4,6 +4,7 @@
 //! people's text away from the terminal.
 
 mod csv;
+mod json_list;
 mod list;
 pub mod progress;
 mod record;
@@ -16,6 +17,7 @@ use std::{
 use anyhow::Context;
 use clap::Args;
 pub use csv::Csv;
+pub use json_list::JsonList;
 pub use list::{Limit, Listing, Page};
 pub use record::{Field, Record};
 use serde::Serialize;

@@ -1,9 +1,9 @@
 //! Verifies a receipt on each line of a file, on all cores, with a few batches in memory.
 
-use std::{io::BufRead, num::NonZero, path::Path, sync::Arc};
+use std::{io::BufRead, path::Path, pin::pin};
 
 use anyhow::{Context, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{TryStreamExt, stream};
 use indicatif::ProgressBar;
 use quittance_formats::{
     json::{Canonical, MOST_DEPTH},
@@ -13,32 +13,24 @@ use quittance_formats::{
 use super::lines::{self, Line};
 use crate::{
     input::{self, MAX_BYTES},
-    output::{Output, Record, printable, progress},
+    output::{JsonList, Output, Record, printable, progress},
+    parallel,
 };
-
-const JSON_START: &str = r#"{"bad_lines":["#;
 
 /// Names each bad line as it comes to it, and fails if there is any.
 pub async fn verify(source: impl BufRead, path: &Path, keys: KeySet, out: Output) -> anyhow::Result<()> {
-    let (keys, progress) = (Arc::new(keys), progress_through(path));
-    // One batch more than there are cores, so that none idles while the next is read.
-    let in_flight = std::thread::available_parallelism().map_or(1, NonZero::get) + 1;
-    let tasks = lines::batches(progress.wrap_read(source)).map(|batch| {
-        let keys = keys.clone();
-        async move {
-            let batch = batch.with_context(|| input::cannot_read(path))?;
-            anyhow::Ok(tokio::task::spawn_blocking(move || check_all(&batch, &keys)).await?)
-        }
-    });
-    let mut batches = std::pin::pin!(stream::iter(tasks).buffered(in_flight));
+    let progress = progress_through(path);
+    let batches =
+        lines::batches(progress.wrap_read(source)).map(|it| it.with_context(|| input::cannot_read(path)));
+    let mut batches = pin!(parallel::map(stream::iter(batches), move |batch| check_all(&batch, &keys)));
 
-    let (mut verified, mut failed) = (0_u64, 0_u64);
+    let (mut bad_lines, mut verified, mut failed) = (JsonList::new(out, "bad_lines"), 0_u64, 0_u64);
     while let Some(verdicts) = batches.try_next().await? {
         for (line, verdict) in verdicts {
             match verdict {
                 Ok(()) => verified += 1,
                 Err(error) => {
-                    progress.suspend(|| report(out, line, &error, failed == 0))?;
+                    progress.suspend(|| report(out, &mut bad_lines, line, &error))?;
                     failed += 1;
                 }
             }
@@ -48,10 +40,7 @@ pub async fn verify(source: impl BufRead, path: &Path, keys: KeySet, out: Output
     progress.finish_and_clear();
 
     ensure!(verified + failed > 0, "{} has no receipts", input::name(path));
-    if out.json {
-        let start = if failed == 0 { JSON_START } else { "" };
-        out.document(&format!("{start}],\"verified\":{verified},\"failed\":{failed}}}\n"))?;
-    }
+    bad_lines.finish(&Record::default().with("verified", verified).with("failed", failed))?;
     out.say(format_args!("{verified} verified, {failed} failed."))?;
     ensure!(failed == 0, "{} does not verify on {failed} of its lines", input::name(path));
     Ok(())
@@ -68,12 +57,9 @@ fn check_all(batch: &[Line], keys: &KeySet) -> Vec<(u64, Result<(), String>)> {
         .collect()
 }
 
-fn report(out: Output, line: u64, error: &str, is_first: bool) -> anyhow::Result<()> {
-    if !out.json {
-        return out.say(format_args!("line {line}: {}", printable(error)));
-    }
-    let bad_line = serde_json::to_string(&Record::default().with("line", line).with("error", error))?;
-    out.document(&format!("{}{bad_line}", if is_first { JSON_START } else { "," }))
+fn report(out: Output, bad_lines: &mut JsonList, line: u64, error: &str) -> anyhow::Result<()> {
+    bad_lines.add(&[Record::default().with("line", line).with("error", error)])?;
+    out.say(format_args!("line {line}: {}", printable(error)))
 }
 
 /// A pipe has no length, and so no bar.
