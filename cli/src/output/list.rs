@@ -7,6 +7,8 @@ use super::{Field, JsonList, Output, Record, note, progress, write_json};
 
 const PAGE_SIZE: u16 = 1000;
 const DEFAULT_LIMIT: u32 = 100;
+/// A longer cell is printed whole, but shifts only its own row. `format!` panics on a width above 65,535.
+const WIDEST_COLUMN: usize = 200;
 
 #[derive(Args, Clone, Copy)]
 pub struct Limit {
@@ -139,7 +141,10 @@ impl Table<'_> {
             with_heading.then_some(heading).into_iter().chain(items.iter().map(cells)).collect();
         for row in &rows {
             for (width, cell) in self.widths.iter_mut().zip(row) {
-                *width = cell.chars().count().max(*width);
+                let length = cell.chars().count();
+                if length <= WIDEST_COLUMN {
+                    *width = length.max(*width);
+                }
             }
         }
         let line = |row: &Vec<String>| {

@@ -94,6 +94,15 @@ async fn calls_are_listed_approved_and_rejected() {
 }
 
 #[tokio::test]
+async fn large_arguments_are_listed_whole() {
+    let market = Market::open().await;
+    save(&market, "grant", "grant issue acme report --payer alice --price 100 --approval-above 50").await;
+    let arguments = format!("\"{}\"", "x".repeat(70_000));
+    market.cli(&format!("call acme report --grant grant --args {arguments} --wait 0s")).await.exits(1);
+    assert!(market.cli("approval list").await.succeeds().stdout.contains(&arguments));
+}
+
+#[tokio::test]
 async fn a_preflight_is_made_or_cancelled() {
     let market = Market::open().await;
     let call = |id| format!("call acme report --payer alice --price 100 --request-id {id} --json");
