@@ -10,7 +10,10 @@ use quittance_formats::{
     keys::KeySet,
 };
 
-use super::lines::{self, Line};
+use super::{
+    check,
+    lines::{self, Line},
+};
 use crate::{
     input::{self, MAX_BYTES},
     output::{JsonList, Output, Record, printable, progress},
@@ -47,13 +50,13 @@ pub async fn verify(source: impl BufRead, path: &Path, keys: KeySet, out: Output
 }
 
 fn check_all(batch: &[Line], keys: &KeySet) -> Vec<(u64, Result<(), String>)> {
-    let check = |line: &Line| -> anyhow::Result<Record> {
+    let verify = |line: &Line| -> anyhow::Result<Record> {
         let text = line.text.as_ref().with_context(|| format!("it is over {} MiB long", MAX_BYTES >> 20))?;
-        super::verify(&Canonical::parse_within(text, MOST_DEPTH).context("it is not JSON")?, keys)
+        check::verify(&Canonical::parse_within(text, MOST_DEPTH).context("it is not JSON")?, keys)
     };
     batch
         .iter()
-        .map(|line| (line.number, check(line).map(drop).map_err(|error| format!("{error:#}"))))
+        .map(|line| (line.number, verify(line).map(drop).map_err(|error| format!("{error:#}"))))
         .collect()
 }
 

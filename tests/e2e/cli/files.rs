@@ -37,11 +37,16 @@ fn a_closed_pipe_ends_a_command_quietly() {
 #[tokio::test]
 async fn a_saved_call_verifies_only_as_it_was_made() {
     let market = Market::new(Plan::default(), Seller::grpc()).await;
-    let call =
-        async || market.cli("call acme report --payer alice --price 100 --json").await.succeeds().json();
-    let whole = call().await;
+    let call = async |options: &str| {
+        market
+            .cli(&format!("call acme report --payer alice --price 100 --json {options}"))
+            .await
+            .succeeds()
+            .json()
+    };
+    let whole = call("--reference order-7").await;
     market.seller.answer(Reply::chunks(["1", "{}"]));
-    let streamed = call().await;
+    let streamed = call("--request-id r2").await;
     let keys = market.cli("keys --json").await.succeeds().json();
     let verify = async |document: &Value, keys: &Value| {
         for (name, json) in [("saved.json", document), ("keys.json", keys)] {
@@ -51,8 +56,9 @@ async fn a_saved_call_verifies_only_as_it_was_made() {
         market.cli("receipt verify saved.json --keys keys.json --json").await
     };
 
-    for answer in [&whole, &streamed] {
-        assert_eq!(verify(answer, &keys).await.succeeds().json()["output_verified"], true);
+    for (answer, unchecked) in [(&whole, json!(["reference"])), (&streamed, Value::Null)] {
+        let facts = verify(answer, &keys).await.succeeds().json();
+        assert_eq!((&facts["output_verified"], &facts["unchecked"]), (&json!(true), &unchecked));
     }
     assert_eq!(verify(&whole["receipt"], &keys).await.succeeds().json()["charged"], 100);
 
@@ -65,9 +71,29 @@ async fn a_saved_call_verifies_only_as_it_was_made() {
         *forged.pointer_mut(pointer).unwrap() = json!(1);
         assert_fails(verify(&forged, &keys).await, cause);
     }
-    let mut padded = whole.clone();
-    padded["fee"] = json!(50);
-    assert_fails(verify(&padded, &keys).await, "`fee` is not what");
+    let with = |answer: &Value, name: &str, claim: Value| {
+        let mut answer = answer.clone();
+        answer[name] = claim;
+        answer
+    };
+    for name in ["fee", "run_id", "approved_by", "problem_revision_id", "bounty_id", "output_verified", "new"]
+    {
+        assert_fails(verify(&with(&whole, name, json!(true)), &keys).await, &format!("`{name}` is not in"));
+    }
+    let refused = market.cli("call acme report --payer alice --price 5000 --json").await.exits(3).json();
+    verify(&refused, &keys).await.succeeds();
+    for forged in [
+        with(&whole, "streamed", json!(true)),
+        with(&streamed, "streamed", json!(false)),
+        with(&refused, "output", Value::Null),
+    ] {
+        assert_fails(verify(&forged, &keys).await, "is not the one");
+    }
+    market.cli("erase --payer alice").await.succeeds();
+    let erased = verify(&call("--request-id r2").await, &keys).await.succeeds().json();
+    assert_eq!(erased["unchecked"], json!(["output_deleted", "streamed"]));
+    assert_eq!(erased.get("output_verified"), None);
+
     let mut sheltering = streamed["receipt"].clone();
     sheltering["receipt"] = whole["receipt"].clone();
     assert_fails(verify(&sheltering, &keys).await, "changed after it was signed");
