@@ -1,5 +1,6 @@
 //! What must be true of one call's operation, receipt, hold and run. Nothing here does I/O.
 
+use quittance_admission::domain::Outcome;
 use quittance_formats::{
     State,
     constraint::VerifiedRun,
@@ -143,8 +144,7 @@ pub fn check(case: &Case, keys: &KeySet) -> Vec<Breach> {
             breaches.extend(finding(&receipt, money));
             breaches.extend(receipt_difference(operation, ending, &receipt).map(Breach::ReceiptDiffers));
             breaches.extend(against_ledger(&receipt, money).or_else(|| fee(&receipt, hold)));
-            if !matches!(&receipt.decision, Decision::Incomplete { reason } if reason.starts_with("an operator gave up"))
-            {
+            if receipt.decision != Outcome::GivenUp.decision() {
                 breaches.extend(
                     fair_charge(&receipt)
                         .into_iter()

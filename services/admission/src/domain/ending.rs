@@ -146,6 +146,7 @@ impl Outcome {
             Self::Denied(denial) => deny(denial.guard(), denial.to_string()),
             Self::Failed(failure) if failure.is_known() => deny("seller", failure.to_string()),
             Self::Failed(failure) => Decision::Incomplete { reason: failure.to_string() },
+            // The audit knows such a receipt by these words, and receipts are kept for ever.
             Self::GivenUp => {
                 Decision::Incomplete { reason: "an operator gave up on the stuck operation".into() }
             }
