@@ -42,7 +42,7 @@ impl Command {
     }
 }
 
-/// Audits with nothing on stdout, and fails unless the promises hold.
+/// Audits, printing only failures, on stderr. Fails unless the promises hold.
 pub async fn ensure_passes(client: &Client) -> anyhow::Result<()> {
     audit(client, Report::to_stderr()).await
 }

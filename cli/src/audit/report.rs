@@ -68,7 +68,7 @@ impl From<&Checked> for Field {
 }
 
 pub struct Report {
-    /// Without one, findings go to stderr and there is no summary.
+    /// Without one, failures go to stderr, with no notes and no summary.
     out: Option<(Output, JsonList)>,
     progress: ProgressBar,
     checked: Checked,
@@ -94,7 +94,9 @@ impl Report {
         self.progress.suspend(|| match &mut self.out {
             Some((out, findings)) => findings.add(&[finding]).and_then(|()| out.say(finding)),
             None => {
-                note(finding);
+                if finding.failure {
+                    note(finding);
+                }
                 Ok(())
             }
         })

@@ -1,5 +1,7 @@
 //! What a load repeats: a call, a bounty or a refund.
 
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
 use quittance_formats::{Digest, receipt::Receipt};
 use quittance_proto::admission::v1::Operation;
@@ -11,6 +13,11 @@ pub trait Job: Send + Sync + 'static {
     /// Asks for the operation that has this number, with the same requests every time. Gives it once it has
     /// ended, and fails if it ended wrongly.
     fn attempt(&self, number: usize) -> impl Future<Output = anyhow::Result<Option<Operation>>> + Send;
+
+    /// How long the seller takes over each operation.
+    fn seller_delay(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// The digest of the output that the operation's receipt must name, if a seller delivers one.
     fn content_hash(&self, _number: usize) -> Option<Digest> {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use clap::value_parser;
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
@@ -71,9 +71,9 @@ impl Pace {
 }
 
 pub struct Tally {
-    /// Microseconds, for the calls that ended while the run was measured.
-    /// While the run was measured.
+    /// Calls that ended while the run was measured.
     pub ended_in_time: u64,
+    /// In microseconds, for the calls that ended after the warm-up.
     pub latencies: Histogram<u64>,
     pub measured_for: Duration,
     /// Requests that the service refused while the run was measured.
@@ -170,9 +170,11 @@ impl<J: Job> Load<J> {
     }
 
     async fn send(&self, call: usize, start: Instant) -> anyhow::Result<()> {
+        let patience = refusal::PATIENCE.saturating_add(self.job.seller_delay());
         loop {
             let delay = match self.job.attempt(call).await {
-                Ok(None) => continue,
+                Ok(None) if start.elapsed() <= patience => continue,
+                Ok(None) => bail!("a call has not ended in {}", humantime::format_duration(patience)),
                 Ok(Some(operation)) => return self.record(call, operation, start),
                 Err(error) => refusal::delay(error, start).context("a call failed")?,
             };

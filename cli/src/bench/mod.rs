@@ -54,9 +54,14 @@ pub struct Command {
     pids: Vec<u32>,
     /// Turn on metrics and traces, scrape every second, and receive this share of the calls' traces
     #[arg(long, value_name = "RATIO", num_args = 0..=1, default_missing_value = "0.01", conflicts_with = "running")]
+    #[arg(value_parser = read_ratio)]
     telemetry: Option<f64>,
     #[command(flatten)]
     trial: Trial,
+}
+
+fn read_ratio(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|ratio| (0.0..=1.0).contains(ratio)).ok_or("must be a number from 0 to 1")
 }
 
 impl Command {

@@ -7,8 +7,8 @@ use tonic::{Code, Status};
 
 use crate::request;
 
-/// How long one request may go on being refused before the run fails.
-const PATIENCE: Duration = Duration::from_mins(2);
+/// How long one request may go on being refused, or stay open beyond its seller's delay, before the run fails.
+pub const PATIENCE: Duration = Duration::from_mins(2);
 
 /// How long to wait before repeating a request that was first made at `start`. Any other failure is final.
 pub fn delay(error: anyhow::Error, start: Instant) -> anyhow::Result<Duration> {

@@ -194,6 +194,10 @@ impl Job for Workload {
         Ok(Some(operation))
     }
 
+    fn seller_delay(&self) -> Duration {
+        self.shop.delay
+    }
+
     fn content_hash(&self, number: usize) -> Option<Digest> {
         Some(self.catalogue().goods()[self.ordered_item(self.call(number))].digest)
     }

@@ -32,7 +32,9 @@ async fn it_fills_a_store_with_each_kind_of_call() {
 async fn it_times_bounties_watchers_refunds_and_a_revocation() {
     let deployment = Plan::default().start().await;
     let bench = async |options| {
-        deployment.cli(&format!("{SMALL} --running --calls 20 {options}")).await.succeeds().json()
+        let ran = deployment.cli(&format!("{SMALL} --running --calls 20 {options}")).await.succeeds();
+        assert_eq!(ran.stderr, "");
+        ran.json()
     };
     let calls = bench("--check sandbox --watchers 2 --refund").await;
     assert!(calls["watch_lag_p99_ms"].as_f64() > Some(0.0), "{calls}");

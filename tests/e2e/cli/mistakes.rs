@@ -34,6 +34,7 @@ async fn mistakes_on_the_command_line_need_no_server() {
         ("call acme report --payer alice --price 1 --args-file empty", "arguments are empty"),
         ("call acme report --payer alice --grant empty", "cannot be used with"),
         ("call acme report --grant empty", "does not hold a grant"),
+        ("bench --telemetry 7", "a number from 0 to 1"),
         ("operation list --limit 0", "--all"),
         ("receipt verify empty --keys empty", "`quittance keys --json`"),
         ("account list", "QUITTANCE_CONFIG"),

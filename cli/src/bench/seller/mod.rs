@@ -25,7 +25,7 @@ pub const TOOL: &str = "report";
 
 pub struct Shop {
     pub catalogue: Catalogue,
-    delay: Duration,
+    pub delay: Duration,
     calls: AtomicU64,
 }
 
