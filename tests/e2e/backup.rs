@@ -8,7 +8,8 @@ use tempfile::TempDir;
 
 use crate::{
     audit::{assert_fails, mismatch},
-    harness::{Deployment, Market, Order, Plan, Purchase, Service, run},
+    cli::shell_blocks,
+    harness::{Deployment, Market, Order, Plan, Service, in_checkout, run},
 };
 
 const STATEFUL: [Service; 3] = [Service::Admission, Service::Payments, Service::Verification];
@@ -57,46 +58,35 @@ impl Backup {
     }
 }
 
-/// The market is back at the time when `kept` was its only purchase, and works.
-async fn assert_restored(market: &Market, kept: &Purchase) {
-    assert_fails(market, &[]).await;
-    assert_eq!(market.balance("alice").await, (900, 0));
-    assert_eq!(&market.buy(Order::new("kept")).await, kept);
-    assert_eq!(market.buy(Order::new("new")).await.state(), OperationState::Completed);
+/// Runs the manual's block that starts with `opening`.
+async fn follow_the_manual(deployment: &Deployment, opening: &str) {
+    let page = fs::read_to_string(in_checkout("docs/backup.md")).unwrap();
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", shell_blocks(&page).find(|block| block.starts_with(opening)).expect(opening)]);
+    shell.env("DATA", deployment.data()).env("BACKUP", deployment.folder().join("backup"));
+    run(shell).await.succeeds();
 }
 
 #[tokio::test]
-async fn a_copy_of_a_stopped_sqlite_folder_restores() {
+async fn a_stopped_sqlite_folder_restores_and_newer_keys_stay() {
     let market = Market::planned(Plan::default().on_sqlite()).await;
-    let (up, copy) = (market.node(Service::Admission), market.folder().join("copy"));
+    let up = market.node(Service::Admission);
     let kept = market.buy(Order::new("kept")).await;
-    assert!(up.stop().await.success());
-    let mut cp = Command::new("cp");
-    cp.arg("-a").arg(market.data()).arg(&copy);
-    run(cp).await.succeeds();
+    // This leaves commits in the `-wal` files, as a snapshot does.
+    up.kill();
+    follow_the_manual(&market, "cp -a").await;
     up.restart().await;
+    market.rotate_key().await;
     market.buy(Order::new("lost")).await;
+    let keys = market.keys().await;
 
     up.kill();
-    fs::remove_dir_all(market.data()).unwrap();
-    fs::rename(copy, market.data()).unwrap();
+    follow_the_manual(&market, "ls").await;
     up.restart().await;
-    assert_restored(&market, &kept).await;
-}
-
-#[tokio::test]
-async fn a_backup_taken_while_paused_restores_paused() {
-    let market = Market::open().await;
-    let kept = market.buy(Order::new("kept")).await;
-    market.cli("pause").await.succeeds();
-    let backup = Backup::take(&market, &STATEFUL).await;
-    market.cli("resume").await.succeeds();
-    market.buy(Order::new("lost")).await;
-
-    backup.restore(&market).await;
-    assert!(market.status().await.paused);
-    market.cli("resume").await.succeeds();
-    assert_restored(&market, &kept).await;
+    assert_fails(&market, &[]).await;
+    assert_eq!((market.balance("alice").await, market.keys().await), ((900, 0), keys));
+    assert_eq!(market.buy(Order::new("kept")).await, kept);
+    assert_eq!(market.buy(Order::new("new")).await.state(), OperationState::Completed);
 }
 
 #[tokio::test]

@@ -9,6 +9,8 @@ mod tour;
 
 use std::{fs, path::Path, process::Command};
 
+pub use tour::shell_blocks;
+
 use crate::harness::{Process, Ran, eventually, quittance, run};
 
 /// `quittance` with the words of `line`, in `folder`, and with no deployment.

@@ -115,7 +115,7 @@ async fn follow_the_readme(openings: &[&str]) -> (Deployment, Shop, String) {
     (deployment, shop, printed)
 }
 
-fn shell_blocks(page: &str) -> impl Iterator<Item = &str> {
+pub fn shell_blocks(page: &str) -> impl Iterator<Item = &str> {
     page.split("```").filter_map(|block| block.strip_prefix("sh\n"))
 }
 
