@@ -15,12 +15,11 @@ use super::{
     refunds::Refunds,
     revocation,
     shape::Shape,
-    store,
     usage::Usage,
     watcher::Watcher,
     workload::Workload,
 };
-use crate::{client::Client, output::Record};
+use crate::{client::Client, output::Record, server::Service};
 
 #[derive(Args)]
 pub struct Trial {
@@ -127,12 +126,16 @@ impl Subject<'_> {
     }
 
     async fn stored_bytes(&self) -> anyhow::Result<Option<u64>> {
-        OptionFuture::from(self.store.map(store::bytes)).await.transpose().context("cannot size the store")
+        let services = Service::ALL.into_iter().filter(|it| *it != Service::Signer).map(Service::name);
+        OptionFuture::from(self.store.map(|store| store.size(services)))
+            .await
+            .transpose()
+            .context("cannot size the store")
     }
 }
 
 /// In milliseconds.
-fn quantile(microseconds: &Histogram<u64>, quantile: f64) -> f64 {
+pub fn quantile(microseconds: &Histogram<u64>, quantile: f64) -> f64 {
     milliseconds(Duration::from_micros(microseconds.value_at_quantile(quantile)))
 }
 

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::{
     Context,
+    bench::trial::quantile,
     output::Record,
     request::new_id,
     run::longest_wait,
@@ -75,9 +76,10 @@ impl Bench {
         for latency in latencies {
             micros.record(latency.as_micros().try_into()?)?;
         }
-        let millis = |quantile| micros.value_at_quantile(quantile) as f64 / 1000.0;
         let record =
             Record::default().with("verdicts", micros.len()).with("verdicts_per_second", rate.round());
-        context.out.record(&record.with("p50_ms", millis(0.5)).with("p99_ms", millis(0.99)))
+        context
+            .out
+            .record(&record.with("p50_ms", quantile(&micros, 0.5)).with("p99_ms", quantile(&micros, 0.99)))
     }
 }

@@ -14,7 +14,7 @@ pub mod tls;
 pub mod working_set;
 pub mod writer;
 
-pub use offload::off_thread_if_large;
+pub use offload::{off_thread, off_thread_if_large};
 use quittance_formats::Timestamp;
 
 /// The largest message that one service accepts from another. An operator's limits lie below it.

@@ -9,9 +9,11 @@ pub async fn off_thread_if_large<T: Send + 'static>(
     bytes: usize,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
-    if bytes <= INLINE_BYTES {
-        return work();
-    }
+    if bytes <= INLINE_BYTES { work() } else { off_thread(work).await }
+}
+
+/// Does work that may block, and panics if it does.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -3,9 +3,11 @@
 use std::fmt::Write;
 
 use super::{
-    Table, Value,
+    Columns, Table, Value,
     query::{LOCKED, NOW, SKIP_LOCKED},
 };
+
+const ROWS_PER_STATEMENT: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Dialect {
@@ -18,6 +20,30 @@ pub(super) enum Dialect {
 pub(super) struct RowSet {
     pub width: usize,
     pub values: Vec<Value>,
+}
+
+impl RowSet {
+    /// One set for each statement, and so none for no rows.
+    pub fn of_rows(rows: Vec<impl Columns>) -> Vec<Self> {
+        let set = |rows: &[_]| {
+            let mut values = Vec::new();
+            for (index, row) in rows.iter().enumerate() {
+                Columns::append_to(row, &mut values);
+                if index == 0 {
+                    values.reserve_exact(values.len() * (rows.len() - 1));
+                }
+            }
+            Self { width: values.len() / rows.len(), values }
+        };
+        rows.chunks(ROWS_PER_STATEMENT).map(set).collect()
+    }
+
+    /// Each key once, in order.
+    pub fn of_keys(mut keys: Vec<impl Columns + Ord>) -> Vec<Self> {
+        keys.sort_unstable();
+        keys.dedup();
+        Self::of_rows(keys)
+    }
 }
 
 /// What to do with a set of rows.

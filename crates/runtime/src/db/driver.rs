@@ -17,6 +17,17 @@ pub(super) enum Driver {
     Postgres(Box<Postgres>),
 }
 
+pub(super) enum Request<'a> {
+    One(Query),
+    Set(SetStatement<'a>, RowSet),
+}
+
+impl<Q: Into<Query>> From<Q> for Request<'_> {
+    fn from(query: Q) -> Self {
+        Self::One(query.into())
+    }
+}
+
 pub(super) enum WriteConnection {
     Sqlite(sqlite::Connection),
     Postgres { connection: PgConnection, planned_at: Instant },
@@ -30,10 +41,16 @@ impl Driver {
         }
     }
 
-    pub async fn read(&self, query: Query, kinds: &'static [Kind]) -> Rows {
+    pub async fn read(&self, request: Request<'_>, kinds: &'static [Kind]) -> Rows {
         match self {
-            Self::Sqlite(sqlite) => sqlite.read(query, kinds).await,
-            Self::Postgres(postgres) => Box::pin(postgres.read(query, kinds)).await,
+            Self::Sqlite(sqlite) => sqlite.read(request, kinds).await,
+            Self::Postgres(postgres) => Box::pin(postgres.read(request, kinds)).await,
+        }
+    }
+
+    pub fn note_commit(&self) {
+        if let Self::Sqlite(sqlite) = self {
+            sqlite.committed.notify_one();
         }
     }
 
@@ -71,17 +88,10 @@ impl WriteConnection {
         }
     }
 
-    pub async fn run(&mut self, query: Query, kinds: &'static [Kind]) -> Rows {
+    pub async fn run(&mut self, request: Request<'_>, kinds: &'static [Kind]) -> Rows {
         match self {
-            Self::Sqlite(connection) => connection.run(query, kinds).await,
-            Self::Postgres { connection, .. } => statement::run(connection, query, kinds).await,
-        }
-    }
-
-    pub async fn run_set(&mut self, what: SetStatement<'_>, set: RowSet, kinds: &'static [Kind]) -> Rows {
-        match self {
-            Self::Sqlite(connection) => connection.run_set(what, set, kinds).await,
-            Self::Postgres { connection, .. } => statement::run_set(connection, what, set, kinds).await,
+            Self::Sqlite(connection) => connection.run(request, kinds).await,
+            Self::Postgres { connection, .. } => statement::run(connection, request, kinds).await,
         }
     }
 

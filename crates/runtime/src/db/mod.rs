@@ -19,8 +19,10 @@ mod value;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use driver::{Driver, WriteConnection};
+use dialect::{Lock, RowSet, SetStatement};
+use driver::{Driver, Request, WriteConnection};
 pub use error::DbError;
+use futures::future::try_join_all;
 use pool::{Pool, Turn};
 pub use query::Query;
 pub use record::{Record, Table};
@@ -42,6 +44,21 @@ pub enum Location {
     Sqlite(PathBuf),
     /// A URL. Each service has a schema of its own in that database.
     Postgres(SecretString),
+}
+
+impl Location {
+    /// How many bytes the `services` have stored, without the write-ahead logs, which are reused.
+    ///
+    /// For a process that does not have them open. On PostgreSQL, it counts the whole database.
+    pub async fn size(&self, services: impl IntoIterator<Item = &str>) -> anyhow::Result<u64> {
+        let bytes = match self {
+            Self::Sqlite(folder) => {
+                try_join_all(services.into_iter().map(|it| sqlite::size(folder, it))).await?.into_iter().sum()
+            }
+            Self::Postgres(url) => postgres::size(url).await?,
+        };
+        Ok(u64::try_from(bytes)?)
+    }
 }
 
 /// One service's database. Clones share their connections.
@@ -93,11 +110,33 @@ impl Database {
 
     /// Reads outside any transaction. One query sees one committed state.
     pub async fn fetch<R: FromColumns>(&self, query: Query) -> Result<Vec<R>, DbError> {
-        let rows = tokio::time::timeout(query.timeout, self.0.driver.read(query, R::KINDS)).await;
-        rows.map_err(|_| DbError::Unavailable("a query timed out".into()))??
-            .into_iter()
-            .map(R::from_values)
-            .collect()
+        let patience = query.timeout;
+        self.read(query.into(), patience).await
+    }
+
+    /// Like [`Transaction::look_up`], but each row may be from another committed state.
+    pub async fn look_up<R: FromColumns>(
+        &self,
+        (table, key): (&'static str, &[&'static str]),
+        columns: &'static str,
+        keys: Vec<impl Columns + Ord>,
+    ) -> Result<Vec<R>, DbError> {
+        let (select, mut found) =
+            (SetStatement::Select { table, key, columns, mode: Lock::None }, Vec::new());
+        for set in RowSet::of_keys(keys) {
+            found.extend(self.read(Request::Set(select, set), query::TIMEOUT).await?);
+        }
+        Ok(found)
+    }
+
+    async fn read<R: FromColumns>(
+        &self,
+        request: Request<'_>,
+        patience: Duration,
+    ) -> Result<Vec<R>, DbError> {
+        let rows = tokio::time::timeout(patience, self.0.driver.read(request, R::KINDS)).await;
+        let rows = rows.map_err(|_| DbError::Unavailable("a query timed out".into()))??;
+        rows.into_iter().map(R::from_values).collect()
     }
 
     pub async fn fetch_optional<R: FromColumns>(&self, query: Query) -> Result<Option<R>, DbError> {
@@ -129,6 +168,11 @@ impl Database {
         let begin = Transaction::begin(self.clone(), self.0.turn_to_write().await?);
         let whole = Box::pin(async { work(begin.await?).await });
         if self.is_embedded() { sqlite::on_one_thread(whole).await } else { whole.await }
+    }
+
+    /// Scrubs where that holds up no other work. PostgreSQL's dead rows are left to vacuum.
+    pub async fn scrub_if_cheap(&self, table: &str) -> Result<(), DbError> {
+        if self.is_embedded() { self.scrub(table).await } else { Ok(()) }
     }
 
     /// Removes what is left on disk of rows that were deleted from `table`.

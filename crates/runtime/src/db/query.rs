@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{ToColumn, Value};
 
 /// A connection can go silent, and a loop that reads must not wait on it for long.
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 const SCAN_TIMEOUT: Duration = Duration::from_mins(10);
 
 /// Marks the place of the database's clock, in milliseconds.

@@ -58,7 +58,7 @@ impl Schema {
             connection.run_script(script.clone()).await?;
             let note =
                 Query::new("INSERT INTO migrations VALUES (?, ?)").bind(format).bind(Digest::of(script));
-            connection.run(note, &[]).await?;
+            connection.run(note.into(), &[]).await?;
         }
         Ok(connection.run_script("COMMIT".into()).await?)
     }

@@ -5,15 +5,14 @@ use quittance_formats::Timestamp;
 use super::{
     Columns, Database, DbError, FromColumns, Kind, Query, Table, Value,
     dialect::{Lock, RowSet, SetStatement},
-    driver::{Driver, WriteConnection},
+    driver::{Request, WriteConnection},
     pool::Turn,
 };
-
-const ROWS_PER_STATEMENT: usize = 256;
 
 /// Nothing is kept unless [`Transaction::commit`] succeeds.
 pub struct Transaction {
     turn: Turn<WriteConnection>,
+    /// Keeps its files ours for as long as the connection is open.
     database: Database,
     now: Timestamp,
     after_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
@@ -38,42 +37,36 @@ impl Transaction {
 
     /// Returns once the transaction is on disk.
     pub async fn commit(mut self) -> Result<(), DbError> {
-        let actions = std::mem::take(&mut self.after_commit);
-        self.finish("COMMIT").await.map(|()| actions.into_iter().for_each(|action| action()))
-    }
-
-    /// Has the effect of dropping the transaction, but keeps its connection.
-    pub async fn roll_back(self) -> Result<(), DbError> {
-        self.finish("ROLLBACK").await
-    }
-
-    async fn finish(mut self, how: &'static str) -> Result<(), DbError> {
-        self.execute(how.into()).await?;
+        self.execute("COMMIT".into()).await?;
         self.turn.give_back();
-        if let Driver::Sqlite(sqlite) = &self.database.0.driver {
-            sqlite.committed.notify_one();
-        }
+        self.database.0.driver.note_commit();
+        self.after_commit.into_iter().for_each(|action| action());
         Ok(())
     }
 
+    /// Has the effect of dropping the transaction, but keeps its connection.
+    pub async fn roll_back(mut self) -> Result<(), DbError> {
+        self.execute("ROLLBACK".into()).await.map(|()| self.turn.give_back())
+    }
+
     pub async fn execute(&mut self, query: Query) -> Result<(), DbError> {
-        self.turn.connection.run(query, &[]).await.map(drop)
+        self.turn.connection.run(query.into(), &[]).await.map(drop)
     }
 
     pub async fn fetch<R: FromColumns>(&mut self, query: Query) -> Result<Vec<R>, DbError> {
-        self.turn.connection.run(query, R::KINDS).await?.into_iter().map(R::from_values).collect()
+        self.turn.connection.run(query.into(), R::KINDS).await?.into_iter().map(R::from_values).collect()
     }
 
     /// Adds rows, each with the table's `key`, `fixed` and `mutable` columns in that order.
     ///
     /// A key that exists is a [`DbError::Conflict`].
     pub async fn insert(&mut self, table: &Table, rows: Vec<impl Columns>) -> Result<(), DbError> {
-        self.for_set(SetStatement::Insert(table), flatten(rows), &[]).await.map(drop)
+        self.for_set(SetStatement::Insert(table), RowSet::of_rows(rows), &[]).await.map(drop)
     }
 
     /// Like [`Transaction::insert`], but a row that exists gets the new `mutable` columns.
     pub async fn upsert(&mut self, table: &Table, rows: Vec<impl Columns>) -> Result<(), DbError> {
-        self.for_set(SetStatement::Upsert(table), flatten(rows), &[]).await.map(drop)
+        self.for_set(SetStatement::Upsert(table), RowSet::of_rows(rows), &[]).await.map(drop)
     }
 
     /// Deletes the rows whose `key` columns match any of `keys`.
@@ -82,7 +75,7 @@ impl Transaction {
         (table, key): (&'static str, &[&'static str]),
         keys: Vec<impl Columns>,
     ) -> Result<(), DbError> {
-        self.for_set(SetStatement::Delete { table, key }, flatten(keys), &[]).await.map(drop)
+        self.for_set(SetStatement::Delete { table, key }, RowSet::of_rows(keys), &[]).await.map(drop)
     }
 
     /// Locks the rows whose `key` columns match any of `keys`, in key order, and reads their `columns`.
@@ -108,11 +101,13 @@ impl Transaction {
     async fn select<R: FromColumns>(
         &mut self,
         statement: SetStatement<'_>,
-        mut keys: Vec<impl Columns + Ord>,
+        keys: Vec<impl Columns + Ord>,
     ) -> Result<Vec<R>, DbError> {
-        keys.sort_unstable();
-        keys.dedup();
-        self.for_set(statement, flatten(keys), R::KINDS).await?.into_iter().map(R::from_values).collect()
+        self.for_set(statement, RowSet::of_keys(keys), R::KINDS)
+            .await?
+            .into_iter()
+            .map(R::from_values)
+            .collect()
     }
 
     async fn for_set(
@@ -123,23 +118,8 @@ impl Transaction {
     ) -> Result<Vec<Vec<Value>>, DbError> {
         let mut found = Vec::new();
         for set in sets {
-            found.extend(self.turn.connection.run_set(statement, set, kinds).await?);
+            found.extend(self.turn.connection.run(Request::Set(statement, set), kinds).await?);
         }
         Ok(found)
     }
-}
-
-/// One set for each statement, and so none for no rows.
-fn flatten(rows: Vec<impl Columns>) -> Vec<RowSet> {
-    let set = |rows: &[_]| {
-        let mut values = Vec::new();
-        for (index, row) in rows.iter().enumerate() {
-            Columns::append_to(row, &mut values);
-            if index == 0 {
-                values.reserve_exact(values.len() * (rows.len() - 1));
-            }
-        }
-        RowSet { width: values.len() / rows.len(), values }
-    };
-    rows.chunks(ROWS_PER_STATEMENT).map(set).collect()
 }

@@ -12,7 +12,11 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
 };
 
-use super::{DbError, Kind, Query, Rows, Schema, dialect::Dialect, driver::WriteConnection};
+use super::{
+    DbError, Kind, Rows, Schema,
+    dialect::Dialect,
+    driver::{Request, WriteConnection},
+};
 
 const PARAMETERS: [&str; 12] = [
     "sslmode",
@@ -38,10 +42,10 @@ pub(super) struct Postgres {
 }
 
 impl Postgres {
-    pub async fn read(&self, query: Query, kinds: &[Kind]) -> Rows {
+    pub async fn read(&self, request: Request<'_>, kinds: &[Kind]) -> Rows {
         // A read that is abandoned may be stuck on a silent connection, which must not be used again.
         let mut reader = scopeguard::guard(self.readers.acquire().await?, |it| drop(it.detach()));
-        let rows = statement::run(&mut reader, query, kinds).await;
+        let rows = statement::run(&mut reader, request, kinds).await;
         drop(ScopeGuard::into_inner(reader));
         rows
     }
@@ -96,6 +100,11 @@ impl Postgres {
             .connect_lazy_with(options.options([("plan_cache_mode", "force_custom_plan")]));
         Ok(Self { readers, writer })
     }
+}
+
+pub(super) async fn size(url: &SecretString) -> anyhow::Result<i64> {
+    let mut connection = parse(url.expose_secret())?.connect().await?;
+    Ok(sqlx::query_scalar("SELECT pg_database_size(current_database())").fetch_one(&mut connection).await?)
 }
 
 /// A server on another machine must prove its name, unless the URL asks for less.

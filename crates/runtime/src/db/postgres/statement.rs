@@ -10,7 +10,8 @@ use sqlx::{
 
 use crate::db::{
     DbError, Kind, Query, Rows, Value,
-    dialect::{Dialect, RowSet, SetStatement},
+    dialect::{Dialect, RowSet},
+    driver::Request,
 };
 
 /// On a nearly empty table, an index that only narrows a key to its tenant looks as good as the key's own.
@@ -33,20 +34,11 @@ pub async fn run_script(connection: &mut PgConnection, sql: String) -> Result<()
     Ok(())
 }
 
-pub async fn run(connection: &mut PgConnection, Query { sql, values, .. }: Query, kinds: &[Kind]) -> Rows {
-    fetch(connection, Dialect::Postgres.translate(&sql), scalars(values)?, kinds).await
-}
-
-pub async fn run_set(
-    connection: &mut PgConnection,
-    statement: SetStatement<'_>,
-    set: RowSet,
-    kinds: &[Kind],
-) -> Rows {
-    fetch(connection, statement.for_arrays(set.width), arrays(set)?, kinds).await
-}
-
-async fn fetch(connection: &mut PgConnection, sql: String, arguments: PgArguments, kinds: &[Kind]) -> Rows {
+pub async fn run(connection: &mut PgConnection, request: Request<'_>, kinds: &[Kind]) -> Rows {
+    let (sql, arguments) = match request {
+        Request::One(Query { sql, values, .. }) => (Dialect::Postgres.translate(&sql), scalars(values)?),
+        Request::Set(statement, set) => (statement.for_arrays(set.width), arrays(set)?),
+    };
     let rows = sqlx::query_with(AssertSqlSafe(sql), arguments).fetch_all(connection).await?;
     let column = |row: &PgRow, index: usize, kind: &Kind| match kind {
         Kind::Integer => row.try_get(index).map(Value::Integer),

@@ -45,7 +45,7 @@ async fn checkpoint_if_long(shared: &Shared, sqlite: &Sqlite) -> Result<(), DbEr
     checkpoint(CheckpointMode::PASSIVE).await?;
     // SQLite syncs only once it has caught up, and by then the writer would be waiting.
     let file = sqlite.file.clone();
-    blocking(move || file.sync_data().or_else(|error| halt(&error))).await?;
+    blocking(move || file.sync_data().unwrap_or_else(|error| halt(&error))).await;
 
     // The log starts over only if a commit finds all of it moved.
     let turn = shared.turn_to_write().await?;

@@ -4,14 +4,11 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rusqlite::{InterruptHandle, OpenFlags, Row, Statement};
-use tokio::{runtime::Handle, task::spawn_blocking};
+use tokio::runtime::Handle;
 
 use crate::{
-    batch::Lost,
-    db::{
-        DbError, Kind, Query, Rows, Value,
-        dialect::{Dialect, RowSet, SetStatement},
-    },
+    db::{DbError, Kind, Query, Rows, Value, dialect::Dialect, driver::Request},
+    off_thread,
 };
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,13 +28,8 @@ pub async fn on_one_thread<T: Send + 'static>(
     blocking(|| Handle::current().block_on(MAY_BLOCK.scope((), work))).await
 }
 
-pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, DbError> + Send + 'static,
-) -> Result<T, DbError> {
-    match MAY_BLOCK.try_get() {
-        Ok(()) => work(),
-        Err(_) => spawn_blocking(work).await.map_err(|_| Lost)?,
-    }
+pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    if MAY_BLOCK.try_get().is_ok() { work() } else { off_thread(work).await }
 }
 
 pub struct Connection {
@@ -71,14 +63,18 @@ impl Connection {
         self.with(move |connection| connection.execute_batch(&sql)).await
     }
 
-    pub async fn run(&self, Query { sql, values, .. }: Query, kinds: &'static [Kind]) -> Rows {
-        let sql = Dialect::Sqlite.translate(&sql);
-        self.with(move |connection| for_each(connection, &sql, [values.as_slice()], kinds)).await
-    }
-
-    pub async fn run_set(&self, statement: SetStatement<'_>, set: RowSet, kinds: &'static [Kind]) -> Rows {
-        let sql = statement.for_one_row();
-        self.with(move |connection| for_each(connection, &sql, set.values.chunks(set.width), kinds)).await
+    pub async fn run(&self, request: Request<'_>, kinds: &'static [Kind]) -> Rows {
+        match request {
+            Request::One(Query { sql, values, .. }) => {
+                let sql = Dialect::Sqlite.translate(&sql);
+                self.with(move |connection| for_each(connection, &sql, [values.as_slice()], kinds)).await
+            }
+            Request::Set(statement, set) => {
+                let sql = statement.for_one_row();
+                self.with(move |connection| for_each(connection, &sql, set.values.chunks(set.width), kinds))
+                    .await
+            }
+        }
     }
 
     /// `secure_delete` has zeroed the pages, and their old versions go with the log. Returns whether they did.

@@ -15,11 +15,12 @@ pub(super) use checkpoint::keep_log_short;
 pub(super) use connection::{Connection, on_one_thread};
 use tokio::sync::Notify;
 
-use super::{DbError, Kind, Query, Rows, pool::Pool};
+use super::{DbError, Kind, Rows, driver::Request, pool::Pool};
 
 const READERS: usize = 4;
 const READER_SETTINGS: &str = "PRAGMA query_only = ON";
-/// Most commits scan the whole cache, so it is small. The log's own checkpoint stalls a commit, and is left only as a bound on the log's length.
+/// Most commits scan the whole cache, so it is small. The log's own checkpoint stalls a commit, and is left only as
+/// a bound on the log's length.
 const WRITER_SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
@@ -41,7 +42,7 @@ pub(super) struct Sqlite {
 
 impl Sqlite {
     pub async fn open(folder: &Path, service: &str) -> anyhow::Result<Self> {
-        let path = folder.join(service).with_extension("sqlite");
+        let path = file_of(folder, service);
         let sole_owner = open_private(&path.with_extension("lock"))?;
         match sole_owner.try_lock() {
             Err(TryLockError::WouldBlock) => bail!(
@@ -66,12 +67,23 @@ impl Sqlite {
         Connection::open(&self.path, WRITER_SETTINGS).await
     }
 
-    pub async fn read(&self, query: Query, kinds: &'static [Kind]) -> Rows {
+    pub async fn read(&self, request: Request<'_>, kinds: &'static [Kind]) -> Rows {
         let reader = self.readers.take(Connection::open(&self.path, READER_SETTINGS)).await?;
-        let rows = reader.connection.run(query, kinds).await?;
+        let rows = reader.connection.run(request, kinds).await?;
         reader.give_back();
         Ok(rows)
     }
+}
+
+/// A file lacks the pages that are only in its log so far, so the database is asked.
+pub(super) async fn size(folder: &Path, service: &str) -> Result<i64, DbError> {
+    let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    let connection = Connection::open(&file_of(folder, service), READER_SETTINGS).await?;
+    connection.with(move |connection| connection.query_one(size, [], |row| row.get(0))).await
+}
+
+fn file_of(folder: &Path, service: &str) -> PathBuf {
+    folder.join(service).with_extension("sqlite")
 }
 
 fn open_private(path: &Path) -> anyhow::Result<File> {
