@@ -114,7 +114,7 @@ impl Database {
         self.read(query.into(), patience).await
     }
 
-    /// Like [`Transaction::look_up`], but each row may be from another committed state.
+    /// Like [`Transaction::look_up`], outside any transaction. Two rows may be from different committed states.
     pub async fn look_up<R: FromColumns>(
         &self,
         (table, key): (&'static str, &[&'static str]),

@@ -11,7 +11,9 @@ use tokio::sync::Notify;
 use super::{Sqlite, connection::blocking};
 use crate::db::{DbError, Shared, driver::Driver};
 
-/// A longer log lets one checkpoint absorb many writes of the same page.
+/// Commits queue at the disk behind a checkpoint's writes, so it makes few at a time.
+const CHECKPOINT_PAGES: i32 = 1024;
+/// Starting the log over makes the writer wait, so that is done less often.
 const LOG_PAGES: i32 = 4096;
 const INTERVAL: Duration = Duration::from_millis(20);
 
@@ -39,13 +41,16 @@ async fn checkpoint_if_long(shared: &Shared, sqlite: &Sqlite) -> Result<(), DbEr
         })
     };
     let (written, moved) = checkpoint(CheckpointMode::NOOP).await?;
-    if written - moved < LOG_PAGES {
+    if written - moved < CHECKPOINT_PAGES {
         return Ok(());
     }
     checkpoint(CheckpointMode::PASSIVE).await?;
     // SQLite syncs only once it has caught up, and by then the writer would be waiting.
     let file = sqlite.file.clone();
     blocking(move || file.sync_data().unwrap_or_else(|error| halt(&error))).await;
+    if written < LOG_PAGES {
+        return Ok(());
+    }
 
     // The log starts over only if a commit finds all of it moved.
     let turn = shared.turn_to_write().await?;

@@ -71,8 +71,13 @@ impl Connection {
             }
             Request::Set(statement, set) => {
                 let sql = statement.for_one_row();
-                self.with(move |connection| for_each(connection, &sql, set.values.chunks(set.width), kinds))
-                    .await
+                self.with(move |connection| {
+                    // Outside a transaction, each row would take and give up the file's lock.
+                    let _reading =
+                        connection.is_autocommit().then(|| connection.unchecked_transaction()).transpose()?;
+                    for_each(connection, &sql, set.values.chunks(set.width), kinds)
+                })
+                .await
             }
         }
     }
