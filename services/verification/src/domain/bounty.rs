@@ -38,6 +38,7 @@ pub enum Unwelcome {
 }
 
 /// A submission that competes, and has not been withdrawn.
+#[derive(Clone)]
 pub struct Entry {
     pub payee: AccountId,
     pub made_at: Timestamp,

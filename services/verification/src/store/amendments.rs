@@ -5,7 +5,7 @@ use quittance_runtime::db::{Body, DbError, Query};
 
 use super::Store;
 use super::notices::NOTICES;
-use super::rows::{RECORD, containing, record};
+use super::rows::{containing, record, select_records};
 use crate::domain::ids::ImplementationId;
 use crate::domain::problem::Implementation;
 use crate::domain::run::{Redaction, Revocation, Run};
@@ -78,7 +78,7 @@ impl Store {
     /// Returns only once the bytes are gone from the database's files. A repeat erases again.
     pub async fn redact(&self, tenant: &Tenant, id: RunId, redaction: &Redaction) -> Result<(), DbError> {
         let mut transaction = self.database.begin().await?;
-        let lock = Query::new(RECORD).then("WHERE tenant = ? AND id = ? FOR UPDATE").bind(tenant).bind(id);
+        let lock = select_records().then("WHERE tenant = ? AND id = ? FOR UPDATE").bind(tenant).bind(id);
         let locked = transaction.fetch(lock).await?.pop().map(record).transpose()?;
         if locked.is_some_and(|record| record.redaction(&redaction.stage_key).is_none()) {
             let line = serde_json::to_string(redaction).map_err(DbError::rejected)? + "\n";

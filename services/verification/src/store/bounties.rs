@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use quittance_formats::{AccountId, BountyId, Tenant, Timestamp};
-use quittance_runtime::db::{self, DbError, Query, Table, Transaction};
+use quittance_runtime::db::{self, DbError, Table, Transaction};
 use quittance_runtime::working_set::Keyed;
 use quittance_runtime::writer;
 
 use super::Store;
-use super::rows::{RECORD, record};
-use super::sales::mark_paid;
+use super::paid::mark_paid;
+use super::rows::{RECORD, RUNS, record};
 use crate::domain::bounty::{Bounty, Entry, Standing};
 use crate::domain::ids::SubmissionId;
 use crate::domain::problem::Revision;
@@ -23,8 +23,9 @@ pub(super) const ENTRIES: Table = Table {
 };
 
 /// Spares reading the many entries that were refuted.
-const IS_CONTENDER: &str = "AND EXISTS (SELECT 1 FROM runs AS own WHERE own.tenant = entries.tenant \
-    AND own.submission_id = entries.submission_id AND own.revocation IS NULL AND (own.status < 2 OR own.result = 'verified'))";
+const CONTENDERS: &str = "(SELECT * FROM entries WHERE EXISTS (
+    SELECT 1 FROM runs WHERE runs.tenant = entries.tenant AND runs.submission_id = entries.submission_id
+        AND revocation IS NULL AND (status < 2 OR result = 'verified') LIMIT 1 OFFSET 0)) AS contenders";
 
 impl db::Record for Bounty {
     const TABLE: Table = Table { name: "bounties", key: &["tenant", "id"], fixed: &[], mutable: &["body"] };
@@ -69,14 +70,20 @@ impl writer::Store for Petitions {
     ) -> Result<Vec<Self::Outcome>, DbError> {
         let mut stored = transaction.load::<Bounty>(batch.iter().map(|it| it.fresh.key()).collect()).await?;
         let (now, mut standings, mut winners) = (transaction.now(), Vec::new(), Vec::new());
+        let ripe = batch.iter().filter_map(|Petition { fresh, plea }| match plea {
+            Plea::Judge { revision, .. } => {
+                let bounty = stored.get(&fresh.key()).unwrap_or(fresh);
+                (!bounty.is_too_early(revision, now)).then(|| bounty.key())
+            }
+            Plea::Close { .. } => None,
+        });
+        let ripe = ripe.collect();
+        let contenders = contenders(transaction, ripe).await?;
         for Petition { fresh, plea } in batch {
             let mut bounty = stored.get(&fresh.key()).unwrap_or(fresh).clone();
             standings.push(match plea {
                 Plea::Judge { revision, unpayable } => {
-                    let mut entries = match bounty.is_too_early(revision, now) {
-                        true => Vec::new(),
-                        false => contenders(transaction, &bounty).await?,
-                    };
+                    let mut entries = contenders.get(&bounty.key()).cloned().unwrap_or_default();
                     entries.retain(|entry| {
                         !entry.runs.iter().any(|it| unpayable.contains(&it.run.submission_id))
                     });
@@ -110,26 +117,28 @@ pub(super) async fn leave(
     Ok(stored.get(&key).is_some_and(|bounty| bounty.chosen.contains(&submission)))
 }
 
-async fn contenders(transaction: &mut Transaction, bounty: &Bounty) -> Result<Vec<Entry>, DbError> {
-    let of_bounty = |query: Query| {
-        query.then("FROM entries WHERE tenant = ? AND bounty_id = ?").bind(&bounty.tenant).bind(bounty.id)
-    };
-    let rows: Vec<(SubmissionId, AccountId, Timestamp)> = transaction
-        .fetch(of_bounty("SELECT submission_id, payee, made_at".into()).then(IS_CONTENDER))
-        .await?;
-    if rows.is_empty() {
-        return Ok(Vec::new());
-    }
-    let entry = |(id, payee, made_at)| (id, Entry { payee, made_at, runs: Vec::new() });
-    let mut entries: HashMap<_, _> = rows.into_iter().map(entry).collect();
+type BountyKey = (Tenant, BountyId);
 
-    let runs = Query::new(RECORD).then("WHERE tenant = ? AND submission_id IN (SELECT submission_id");
-    for row in transaction.fetch(of_bounty(runs.bind(&bounty.tenant)).then(IS_CONTENDER).then(")")).await? {
+async fn contenders(
+    transaction: &mut Transaction,
+    bounties: Vec<BountyKey>,
+) -> Result<HashMap<BountyKey, Vec<Entry>>, DbError> {
+    let columns = "tenant, bounty_id, submission_id, payee, made_at";
+    let rows: Vec<(Tenant, BountyId, SubmissionId, AccountId, Timestamp)> =
+        transaction.look_up((CONTENDERS, &["tenant", "bounty_id"]), columns, bounties).await?;
+
+    let submissions = rows.iter().map(|(tenant, _, submission, ..)| (tenant, *submission)).collect();
+    let mut runs = HashMap::<_, Vec<_>>::new();
+    for row in transaction.look_up((RUNS.name, &["tenant", "submission_id"]), RECORD, submissions).await? {
         let record = record(row)?;
-        if let Some(entry) = entries.get_mut(&record.run.submission_id) {
-            entry.runs.push(record);
-        }
+        runs.entry(record.run.submission_id).or_default().push(record);
     }
-    entries.values_mut().for_each(|entry| entry.runs.sort_by_key(|record| record.run.seniority()));
-    Ok(entries.into_values().collect())
+
+    let mut entries = HashMap::<_, Vec<_>>::new();
+    for (tenant, bounty, submission, payee, made_at) in rows {
+        let mut runs = runs.remove(&submission).unwrap_or_default();
+        runs.sort_by_key(|record| record.run.seniority());
+        entries.entry((tenant, bounty)).or_default().push(Entry { payee, made_at, runs });
+    }
+    Ok(entries)
 }

@@ -4,7 +4,7 @@ use quittance_formats::{RunId, Tenant, Timestamp, UserId};
 use quittance_runtime::db::{Body, DbError, Query};
 
 use super::Store;
-use super::rows::{RECORD, containing, record, sortable};
+use super::rows::{containing, record, select_records, sortable};
 use crate::domain::Outcome;
 use crate::domain::delivery::Delivery;
 use crate::domain::ids::{ImplementationId, Key, RevisionId, SubmissionId};
@@ -57,7 +57,7 @@ pub enum Deliveries {
 impl Store {
     pub async fn find_run(&self, sight: &Sight, id: RunId) -> Result<Option<Record>, DbError> {
         let any = Filter::default();
-        if let Some(query) = any.on_runs(RECORD, sight)
+        if let Some(query) = any.on_runs(select_records(), sight)
             && let Some(row) = self.database.fetch_optional(query.and("id = ?", Some(id))).await?
         {
             return record(row).map(Some);
@@ -75,7 +75,7 @@ impl Store {
 
     pub async fn runs_of(&self, tenant: &Tenant, submission: SubmissionId) -> Result<Vec<Record>, DbError> {
         let query =
-            Query::new(RECORD).then("WHERE tenant = ? AND submission_id = ?").bind(tenant).bind(submission);
+            select_records().then("WHERE tenant = ? AND submission_id = ?").bind(tenant).bind(submission);
         let mut records =
             self.database.fetch(query).await?.into_iter().map(record).collect::<Result<Vec<_>, _>>()?;
         records.sort_by_key(|record| record.run.seniority());
@@ -97,7 +97,7 @@ impl Store {
             let rows = self.database.fetch(page(query)).await?;
             records.extend(rows.into_iter().map(|row| delivery_record(&sight.tenant, row)));
         }
-        if let Some(query) = filter.on_runs(RECORD, sight) {
+        if let Some(query) = filter.on_runs(select_records(), sight) {
             for row in self.database.fetch(page(query)).await? {
                 records.push(record(row)?);
             }
@@ -125,7 +125,7 @@ impl Store {
 
 impl Filter {
     /// `None` if no delivery could match.
-    fn on_deliveries(&self, select: &'static str, sight: &Sight) -> Option<Query> {
+    fn on_deliveries(&self, select: impl Into<Query>, sight: &Sight) -> Option<Query> {
         let possible = self.source != Some(Source::Submission)
             && self.result.is_none_or(Outcome::is_decisive)
             && self.status.is_none_or(|status| status == Status::Finished)
@@ -147,7 +147,7 @@ impl Filter {
         }
     }
 
-    fn on_runs(&self, select: &'static str, sight: &Sight) -> Option<Query> {
+    fn on_runs(&self, select: impl Into<Query>, sight: &Sight) -> Option<Query> {
         let asks_for_scores = self.min_score.is_some() || self.max_score.is_some();
         let asks_for_results = self.result.is_some() || asks_for_scores;
         let query = self
@@ -182,8 +182,8 @@ impl Filter {
         })
     }
 
-    fn shared(&self, select: &'static str, sight: &Sight) -> Query {
-        Query::new(select).then("WHERE tenant = ?").bind(&sight.tenant).then(match self.revoked {
+    fn shared(&self, select: impl Into<Query>, sight: &Sight) -> Query {
+        select.into().then("WHERE tenant = ?").bind(&sight.tenant).then(match self.revoked {
             Some(true) => "AND revocation IS NOT NULL",
             Some(false) => "AND revocation IS NULL",
             None => "",

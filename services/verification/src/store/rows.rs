@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use quittance_formats::{Tenant, Timestamp};
-use quittance_runtime::db::{Body, Columns, DbError, Table, Transaction, Value};
+use quittance_runtime::db::{Body, Columns, DbError, Query, Table, Transaction, Value};
 
 use super::submissions::ARTIFACTS_OF_SUBMISSION;
 use crate::domain::problem::Revision;
@@ -77,9 +77,13 @@ pub async fn update(transaction: &mut Transaction, rows: Vec<RunRow<'_>>) -> Res
     transaction.upsert(&RUNS, rows).await
 }
 
-pub const RECORD: &str = "SELECT body, revocation, redactions, \
-    (SELECT COUNT(*) FROM paid WHERE paid.tenant = runs.tenant AND paid.submission_id = runs.submission_id) FROM runs";
+pub const RECORD: &str = "body, revocation, redactions, \
+    (SELECT COUNT(*) FROM paid WHERE paid.tenant = runs.tenant AND paid.submission_id = runs.submission_id)";
 pub type RecordRow = (Body<Run>, Option<Body<Revocation>>, String, bool);
+
+pub fn select_records() -> Query {
+    Query::new("SELECT").then(RECORD).then("FROM runs")
+}
 
 pub fn record((Body(run), revocation, redactions, is_paid): RecordRow) -> Result<Record, DbError> {
     let redactions = redactions.lines().map(serde_json::from_str).collect::<Result<_, _>>();

@@ -1,24 +1,20 @@
-//! Outputs of paid calls that need the queue, and the record of what has been paid for.
+//! Outputs of paid calls that need the queue.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use quittance_formats::{RunId, Tenant};
-use quittance_runtime::db::{Body, DbError, Table, Transaction};
+use quittance_runtime::db::{Body, DbError, Transaction};
 use quittance_runtime::writer;
 
 use super::rows::{RUNS, RunRow};
 use super::submissions::{self, ARTIFACTS, SUBMISSIONS};
-use crate::domain::ids::SubmissionId;
 use crate::domain::problem::Revision;
 use crate::domain::run::{Run, Trigger};
 use crate::domain::submission::Submission;
-
-const PAID: Table =
-    Table { name: "paid", key: &["tenant", "submission_id"], fixed: &[], mutable: &["paid_at"] };
 
 pub struct Offers;
 
@@ -81,27 +77,4 @@ impl writer::Store for Offers {
         transaction.insert(&RUNS, rows).await?;
         Ok(offers.iter().map(|offer| run(offer).cloned()).collect())
     }
-}
-
-pub struct Payments;
-
-impl writer::Store for Payments {
-    const NAME: &'static str = "verification.paid";
-
-    type Command = (Tenant, SubmissionId);
-    type Outcome = ();
-
-    async fn apply(&self, transaction: &mut Transaction, paid: &[Self::Command]) -> Result<Vec<()>, DbError> {
-        mark_paid(transaction, paid.iter().map(|(tenant, id)| (tenant, *id)).collect()).await?;
-        Ok(vec![(); paid.len()])
-    }
-}
-
-pub(super) async fn mark_paid(
-    transaction: &mut Transaction,
-    paid: Vec<(&Tenant, SubmissionId)>,
-) -> Result<(), DbError> {
-    let now = transaction.now();
-    let rows = BTreeSet::from_iter(paid).into_iter().map(|(tenant, id)| (tenant, id, now)).collect();
-    transaction.upsert(&PAID, rows).await
 }
