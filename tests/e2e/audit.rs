@@ -48,8 +48,9 @@ async fn damage_ledger(market: &Market, statement: &str) {
 }
 
 async fn store_receipt(market: &Market, purchase: &Purchase, receipt: &str) {
-    let statement = format!("UPDATE receipts SET receipt = $1 WHERE operation_id = '{}'", purchase.id());
-    assert_eq!(market.sql(Service::Admission).await.execute_with(&statement, receipt.as_bytes()).await, 1);
+    let statement = format!("UPDATE receipts SET packed = $1 WHERE operation_id = '{}'", purchase.id());
+    let packed = zstd::bulk::compress(receipt.as_bytes(), 1).unwrap();
+    assert_eq!(market.sql(Service::Admission).await.execute_with(&statement, &packed).await, 1);
 }
 
 /// Replaces a receipt with a changed one that the real key has signed, as a fault in admission would.

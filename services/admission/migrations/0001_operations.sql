@@ -98,14 +98,13 @@ CREATE TABLE payloads (
 
 CREATE TABLE receipts (
     operation_id NAME NOT NULL PRIMARY KEY,
-    receipt BYTES NOT NULL
+    -- One Zstandard frame, with the dictionary in `store::receipts`.
+    packed BYTES NOT NULL
 );
 
 -- postgres
--- Compressing a large output would take longer than the rest of its call, and a receipt is just over the size
--- at which that begins.
+-- Compressing a large output would take longer than the rest of its call.
 ALTER TABLE payloads ALTER COLUMN content SET STORAGE EXTERNAL;
-ALTER TABLE receipts SET (toast_tuple_target = 8160);
 -- both
 
 -- One row for each commit, naming the operations that it changed, until they are moved to their feeds.

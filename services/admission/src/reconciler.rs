@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, TryFutureExt};
 use quittance_runtime::db::DbError;
 
 use crate::{
@@ -77,6 +77,10 @@ async fn enforce_retention(admission: &Admission) {
         tokio::time::sleep((retention / 4).clamp(Duration::from_millis(250), Duration::from_mins(1))).await;
         if let Err(error) = admission.store.delete_expired(retention).await {
             tracing::warn!(%error, "could not delete old arguments and outputs; trying again soon");
+        }
+        let in_verification = admission.peers.verification.scrub().map_err(anyhow::Error::from);
+        if let Err(error) = admission.store.scrub(in_verification).await {
+            tracing::warn!(%error, "could not scrub deleted arguments and outputs; trying again soon");
         }
         if let Err(error) = admission.store.delete_retired_credentials().await {
             tracing::warn!(%error, "could not delete sellers' old credentials; trying again soon");

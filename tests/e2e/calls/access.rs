@@ -1,6 +1,9 @@
 //! Who may do what, and who may see what.
 
-use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, join_all},
+};
 use quittance_proto::{
     admission::v1::{OperationState::*, *},
     payments::v1 as payments,
@@ -169,6 +172,23 @@ async fn tenants_share_nothing() {
     assert_eq!(market.buy(Order::new("r1")).await, purchase);
     assert_eq!(market.buy(Order::new("r2")).await.state(), Completed);
     assert_eq!((market.balance("alice").await, rival.balance("alice").await), ((800, 0), (0, 0)));
+}
+
+#[tokio::test]
+async fn reads_that_share_a_query_each_get_their_own_tenants_operation() {
+    let market = Market::open().await;
+    let stranger = market.principal_of("rival", "rival", &["backend"]).await;
+    let purchases = join_all((0..8).map(|number| market.buy(Order::new(format!("r{number}"))))).await;
+    let read = async |client: &Client, purchase: &Purchase| {
+        let request = GetReceiptRequest { operation_id: purchase.id().into() };
+        client.admission().get_receipt(request).await.map(|it| it.into_inner().receipt)
+    };
+    join_all(purchases.iter().cycle().take(64).map(async |purchase| {
+        let (own, others) = tokio::join!(read(&market, purchase), read(&stranger, purchase));
+        assert_eq!(own.unwrap(), purchase.ending().receipt);
+        refusal(others, Code::NotFound);
+    }))
+    .await;
 }
 
 #[tokio::test]

@@ -5,7 +5,10 @@ use std::fs;
 use quittance_proto::admission::v1::{ErasePayerRequest, OperationState::*, ReadDeniedOutputRequest};
 use tonic::Code;
 
-use crate::harness::{Client, Market, Order, Plan, Purchase, Reply, Service, refusal, until};
+use crate::{
+    harness::{Client, Market, Order, Plan, Purchase, Reply, Service, refusal, until},
+    verification::lab::Folder,
+};
 
 /// A call whose arguments and output are both `text`, padded to fill several pages of a database.
 fn order(id: &str, text: &str) -> Order {
@@ -88,6 +91,20 @@ async fn erasure_deletes_one_payers_arguments_and_outputs_at_once() {
     }
     market.run(&denied.ending().run_id).await.unwrap();
     market.cli("audit").await.succeeds();
+}
+
+#[tokio::test]
+async fn on_sqlite_an_erasure_reaches_the_copy_that_a_verifier_examined() {
+    let market = echoing_market(Plan::default().on_sqlite()).await;
+    let revision = market.publish(&Folder::puppet("judge")).await;
+    // The verifier aborts on an array, and so prints none of it.
+    let output = r#"["alices-secret"]"#;
+    market.buy(Order::new("r1").arguments(output).verified_by(&revision)).await;
+    let log = fs::read(market.data().join("verification.sqlite-wal")).unwrap();
+    assert!(String::from_utf8_lossy(&log).contains("alices-secret"));
+
+    market.cli("erase --payer alice").await.succeeds();
+    assert!(!is_stored(&market, "alices-secret").await);
 }
 
 #[tokio::test]

@@ -112,3 +112,16 @@ async fn a_damaged_operation_is_set_aside_and_the_others_recover() {
     let listed = market.cli("operation list --stuck").await.succeeds().stdout;
     assert!(listed.contains(&damaged) && listed.contains("restore its row"), "{listed}");
 }
+
+#[tokio::test]
+async fn a_damaged_receipt_is_an_error_for_its_own_operation_alone() {
+    let market = Market::open().await;
+    let (damaged, sound) = (market.buy(Order::new("damaged")).await, market.buy(Order::new("sound")).await);
+    let damage = format!("UPDATE receipts SET packed = $1 WHERE operation_id = '{}'", damaged.id());
+    assert_eq!(market.sql(Service::Admission).await.execute_with(&damage, b"rot").await, 1);
+
+    refusal(market.invoke(Order::new("damaged")).await, Code::Internal);
+    assert_eq!(market.buy(Order::new("sound")).await, sound);
+    let listed = market.cli("operation list").await.succeeds().stdout;
+    assert!(listed.contains(damaged.id()) && listed.contains(sound.id()), "{listed}");
+}

@@ -21,7 +21,7 @@ const FAILS: &str = r#"{"result":"refuted"}"#;
 
 impl Order {
     /// With a verified run on `revision` as its only constraint.
-    fn verified_by(self, revision: &str) -> Self {
+    pub fn verified_by(self, revision: &str) -> Self {
         self.unconstrained().constraint("require_verified_run", json!({ "problem_revision_id": revision }))
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use quittance_proto::admission::v1::{
     self as pb, ErasePayerRequest, ErasePayerResponse, GetStatusRequest, GetStatusResponse, PauseRequest,
     PauseResponse, ResolveOperationRequest, ResolveOperationResponse, ResumeRequest, ResumeResponse,
@@ -91,7 +92,11 @@ pub async fn erase(
         answer.erased_operations += count(erasure.erased);
         answer.open_operations += count(erasure.open);
         answer.next_page_token = erasure.next_page_token;
-        if is_paged || answer.next_page_token.is_empty() {
+        if answer.next_page_token.is_empty() {
+            admission.store.scrub(admission.peers.verification.scrub().map_err(Error::from)).await?;
+            return Ok(answer);
+        }
+        if is_paged {
             return Ok(answer);
         }
     }

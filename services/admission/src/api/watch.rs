@@ -84,8 +84,8 @@ impl Watcher {
     }
 
     async fn messages(&self, changes: &[(i64, Change)]) -> Result<Vec<WatchOperationsResponse>> {
-        let ids: Vec<_> = changes.iter().map(|(_, change)| change.id).collect();
-        let rows = self.admission.store.changed(&self.tenant, &audience(&self.caller), &ids).await?;
+        let news: Vec<_> = changes.iter().map(|(_, change)| *change).collect();
+        let rows = self.admission.store.changed(&self.tenant, &audience(&self.caller), &news).await?;
         let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.id, row)).collect();
         let message = |(position, change): &(i64, Change)| {
             let stored = rows.get(&change.id)?.stored.as_ref();

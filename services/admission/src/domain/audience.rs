@@ -25,12 +25,16 @@ impl Audience {
     ];
 
     pub fn sees(&self, operation: &Operation) -> bool {
-        match self {
+        let is_its_own = match self {
             Self::Tenant => true,
             Self::User(user) => *user == operation.request.requested_by,
-            Self::Seller(seller) => {
-                *seller == operation.request.seller && Self::SHOWN_TO_SELLERS.contains(&operation.state())
-            }
-        }
+            Self::Seller(seller) => *seller == operation.request.seller,
+        };
+        is_its_own && self.sees_in(operation.state())
+    }
+
+    /// Whether it sees its own operations while they are in `state`.
+    pub fn sees_in(&self, state: State) -> bool {
+        !matches!(self, Self::Seller(_)) || Self::SHOWN_TO_SELLERS.contains(&state)
     }
 }

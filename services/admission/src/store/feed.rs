@@ -18,7 +18,7 @@ use super::Store;
 use crate::domain::Operation;
 
 /// The most changes in a stored page, and so the most that a reader gets at once.
-pub const PAGE_LENGTH: u8 = 128;
+const PAGE_LENGTH: u8 = 128;
 
 const PAGES: Table =
     Table { name: "feed_pages", key: &["tenant", "last_position"], fixed: &["body"], mutable: &[] };
@@ -27,7 +27,7 @@ const PAGES: Table =
 pub struct Change {
     pub id: OperationId,
     version: i64,
-    state: u8,
+    pub(super) state: u8,
 }
 
 impl Change {

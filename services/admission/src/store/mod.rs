@@ -6,18 +6,22 @@ mod findings;
 mod observed;
 mod operations;
 mod payloads;
+mod reader;
+mod receipts;
 mod sellers;
 mod writer;
 
 use std::sync::atomic::AtomicU64;
 
 pub use feed::Change;
-pub use operations::{Filter, Listed, Stored};
+pub use operations::Filter;
 use quittance_runtime::{
+    batch::Batcher,
     db::{Database, DbError, Location, Schema},
     server::Health,
     writer::Writer,
 };
+pub use reader::{Listed, Stored};
 use tokio::sync::Mutex;
 
 use crate::domain::{Answer, Budget, Command, DigestKey};
@@ -27,11 +31,12 @@ pub const SCHEMA: Schema =
 
 pub struct Store {
     database: Database,
+    reader: Batcher<reader::Reads>,
     writer: Writer<writer::Commits>,
     publisher: Writer<feed::Publications>,
     /// How many deletions of payloads this process has made.
     deletions: AtomicU64,
-    /// That count, when the database's log was last emptied of what they deleted.
+    /// That count, when what they deleted was last scrubbed.
     scrubbed: Mutex<Option<u64>>,
 }
 
@@ -39,6 +44,7 @@ impl Store {
     pub async fn open(location: &Location) -> anyhow::Result<Self> {
         let database = Database::open(location, &SCHEMA).await?;
         let store = Self {
+            reader: Batcher::spawn(reader::Reads(database.clone())),
             writer: quittance_runtime::writer::spawn(database.clone(), writer::Commits),
             publisher: quittance_runtime::writer::spawn(database.clone(), feed::Publications),
             database,

@@ -1,39 +1,20 @@
-//! Reads of operations and their receipts.
+//! Queries over operations.
 
 use std::time::Duration;
 
-use quittance_formats::{
-    AccountId, OperationId, Reference, RequestId, SellerId, State, Tenant, Timestamp, json::Canonical,
-};
+use quittance_formats::{AccountId, OperationId, Reference, RequestId, SellerId, State, Tenant, Timestamp};
 use quittance_runtime::{
-    db::{Body, DbError, Query},
+    db::{DbError, Query},
     page::Page,
 };
 use serde::Serialize;
 
-use super::{Store, feed::PAGE_LENGTH, writer::by_request};
+use super::{
+    Change, Store,
+    reader::{COLUMNS, Listed, Row, Stored},
+    writer::{BY_REQUEST, OPERATIONS, by_request},
+};
 use crate::domain::{Audience, Operation, OperationKey, RequestKey};
-
-const WITH_RECEIPT: &str =
-    "SELECT id, body, (SELECT receipt FROM receipts WHERE operation_id = id) FROM operations";
-
-/// An operation, with its receipt once it has ended.
-pub struct Stored {
-    pub operation: Operation,
-    pub receipt: Option<Canonical>,
-}
-
-impl Stored {
-    pub fn has_ended(&self) -> bool {
-        self.receipt.is_some()
-    }
-}
-
-/// A row of a list. One that is damaged must not hide the others.
-pub struct Listed {
-    pub id: OperationId,
-    pub stored: Result<Stored, DbError>,
-}
 
 #[derive(Serialize)]
 pub struct Filter {
@@ -69,16 +50,12 @@ impl Filter {
 }
 
 impl Store {
-    pub async fn operation(&self, (tenant, id): &OperationKey) -> Result<Option<Stored>, DbError> {
-        let query = Query::new(WITH_RECEIPT).then("WHERE tenant = ? AND id = ?").bind(tenant).bind(id);
-        self.listed(query).await?.pop().map(|listed| listed.stored).transpose()
+    pub async fn operation(&self, key: &OperationKey) -> Result<Option<Stored>, DbError> {
+        self.reader.submit(key.clone()).await
     }
 
     pub async fn has_request(&self, key: &RequestKey) -> Result<bool, DbError> {
-        let query =
-            Query::new("SELECT version FROM operations WHERE request_id = ? AND tenant || ' ' || payer = ?");
-        let (request_id, payer) = by_request(key);
-        Ok(self.database.fetch_optional::<(i64,)>(query.bind(request_id).bind(payer)).await?.is_some())
+        Ok(!self.database.look_up::<(i64,)>(BY_REQUEST, "version", vec![by_request(key)]).await?.is_empty())
     }
 
     /// Newest first.
@@ -97,7 +74,8 @@ impl Store {
             Some(_) => ("WHERE ended_at IS NOT NULL AND tenant = ?", "ORDER BY id DESC"),
             None => ("WHERE tenant = ?", "ORDER BY id DESC"),
         };
-        let query = seen_by(&filter.audience, Query::new(WITH_RECEIPT).then(scope).bind(&filter.tenant))
+        let select = Query::new("SELECT").then(COLUMNS).then("FROM operations");
+        let query = seen_by(&filter.audience, select.then(scope).bind(&filter.tenant))
             .and("payer = ?", filter.payer.as_ref())
             .and("seller = ?", filter.seller.as_ref())
             .and("request_id = ?", filter.request_id.as_ref())
@@ -110,28 +88,36 @@ impl Store {
             )
             .and("id < ?", page.after.into_iter().chain(filter.to.map(OperationId::first_at)).min())
             .then(if filter.stuck { "AND stuck = 1" } else { "" });
-        self.listed(query.then(order).then("LIMIT ?").bind(page.limit()).scan()).await
+        let rows: Vec<Row> =
+            self.database.fetch(query.then(order).then("LIMIT ?").bind(page.limit()).scan()).await?;
+        Ok(rows.into_iter().map(Listed::from).collect())
     }
 
-    /// Those of the operations in one read of a feed that `audience` may see.
+    /// The operations that are still as one of `changes` left them, and that `audience` may see.
     pub async fn changed(
         &self,
         tenant: &Tenant,
         audience: &Audience,
-        ids: &[OperationId],
+        changes: &[Change],
     ) -> Result<Vec<Listed>, DbError> {
-        // Always as many, so that it is one prepared statement.
-        let ids = (0..PAGE_LENGTH).map(|index| ids.get(usize::from(index)));
-        let query = Query::new(WITH_RECEIPT).then("WHERE tenant = ?").bind(tenant).and_among("id", ids);
-        self.listed(seen_by(audience, query)).await
-    }
-
-    async fn listed(&self, query: Query) -> Result<Vec<Listed>, DbError> {
-        let decode = |(id, body, receipt)| Listed {
-            id,
-            stored: Body::decode(body).map(|operation| Stored { operation, receipt }),
+        // Each names the column that must hold the audience's name. A tenant's says nothing new.
+        let (column, name) = match audience {
+            Audience::Tenant => ("tenant", tenant.as_str()),
+            Audience::User(user) => ("limited_user", user.as_str()),
+            Audience::Seller(seller) => ("seller", seller.as_str()),
         };
-        Ok(self.database.fetch(query).await?.into_iter().map(decode).collect())
+        let shown = changes
+            .iter()
+            .filter(|it| State::from_repr(it.state).is_some_and(|state| audience.sees_in(state)));
+        let keys = shown.map(|change| (tenant, change.id, i64::from(change.state), name)).collect();
+        let by_change = (OPERATIONS.name, &["tenant", "id", "state", column][..]);
+        Ok(self
+            .database
+            .look_up::<Row>(by_change, COLUMNS, keys)
+            .await?
+            .into_iter()
+            .map(Listed::from)
+            .collect())
     }
 
     /// How many of a tenant's operations are open, and how many of those are stuck.

@@ -49,7 +49,7 @@ impl Store {
             let query = query.bind(OperationId::first_at(cutoff)).bind(cutoff).bind(ROWS_PER_ROUND);
             let expired: Vec<Weight> = self.database.fetch(query.scan()).await?;
             if expired.is_empty() {
-                return self.scrub().await;
+                return Ok(());
             }
             self.delete_payloads(&expired).await?;
         }
@@ -75,9 +75,6 @@ impl Store {
         let ended = rows.iter().filter_map(|(id, ended_at, bytes)| Some((*id, ended_at.and(*bytes)?)));
         let ended: Vec<Weight> = ended.collect();
         self.delete_payloads(&ended).await?;
-        if next_page_token.is_empty() {
-            self.scrub().await?;
-        }
         let open = rows.iter().filter(|(_, ended_at, _)| ended_at.is_none()).count();
         Ok(Erasure { erased: ended.len(), open, next_page_token })
     }
@@ -99,12 +96,16 @@ impl Store {
         Ok(())
     }
 
-    /// On PostgreSQL this would lock out every call while it rewrote the table, so there it is left to vacuum.
-    async fn scrub(&self) -> Result<(), DbError> {
+    /// Removes what is left on disk of deleted payloads. `elsewhere` does so for their copies in other services.
+    pub async fn scrub<E: From<DbError>>(
+        &self,
+        elsewhere: impl Future<Output = Result<(), E>>,
+    ) -> Result<(), E> {
         let mut scrubbed = self.scrubbed.lock().await;
         let deletions = Some(self.deletions.load(SeqCst));
-        if self.database.is_embedded() && *scrubbed != deletions {
-            self.database.scrub(PAYLOADS.name).await?;
+        if *scrubbed != deletions {
+            self.database.scrub_if_cheap(PAYLOADS.name).await?;
+            elsewhere.await?;
             *scrubbed = deletions;
         }
         Ok(())

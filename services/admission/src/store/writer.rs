@@ -9,21 +9,20 @@ use quittance_runtime::{
     writer,
 };
 
-use super::{feed, payloads::PAYLOADS};
+use super::{feed, payloads::PAYLOADS, receipts};
 use crate::domain::{
     Answer, Books, Budget, Command, Needs, Operation, Payload, RequestKey, Row, Seller, SignedListing, Write,
 };
 
-const OPERATIONS: Table = Table {
+pub(super) const OPERATIONS: Table = Table {
     name: "operations",
     key: &["tenant", "id"],
     fixed: &["request_id", "payer", "seller", "limited_user", "reference"],
     mutable: &["version", "state", "stuck", "awaits_delivery", "due_at", "ended_at", "body"],
 };
-const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["request_id", "tenant || ' ' || payer"]);
+pub(super) const BY_REQUEST: (&str, &[&str]) = (OPERATIONS.name, &["request_id", "tenant || ' ' || payer"]);
 const REVOKED_RUNS: Table =
     Table { name: "revoked_runs", key: &["tenant", "operation_id"], fixed: &[], mutable: &["version"] };
-const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed: &["receipt"], mutable: &[] };
 
 impl Record for Budget {
     const TABLE: Table =
@@ -120,7 +119,7 @@ async fn save(transaction: &mut Transaction, books: &Books) -> Result<(), DbErro
     let flagged = flagged.map(|it| (&it.request.tenant, it.id, it.version)).collect();
     transaction.upsert(&REVOKED_RUNS, flagged).await?;
     transaction.insert(&PAYLOADS, changes.payloads.iter().map(payload_columns).collect()).await?;
-    transaction.insert(&RECEIPTS, changes.receipts.clone()).await
+    receipts::insert(transaction, &changes.receipts).await
 }
 
 fn operation_columns(Row { operation, due_at }: &Row) -> impl Columns + Send {

@@ -50,6 +50,12 @@ macro_rules! rpcs {
                 Ok(sales::take_revocations(&self.0, request.into_inner()).await?.into())
             }
 
+            async fn scrub(&self, request: Request<api::ScrubRequest>) -> Result<Response<api::ScrubResponse>, Status> {
+                Caller::of(&request, &[Admission])?;
+                self.0.store.scrub_artifacts().await?;
+                Ok(api::ScrubResponse {}.into())
+            }
+
             $(async fn $rpc(&self, request: Request<$request>) -> Result<Response<api::$response>, Status> {
                 let caller = Caller::of(&request, $roles)?;
                 let call = Call { service: &self.0, viewer: Viewer::of(&caller)?, caller };

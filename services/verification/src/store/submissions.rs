@@ -231,6 +231,11 @@ impl Store {
         Ok(submission)
     }
 
+    /// Removes what is left on disk of deleted artifacts, such as the outputs of paid calls.
+    pub async fn scrub_artifacts(&self) -> Result<(), DbError> {
+        self.database.scrub_if_cheap(ARTIFACTS.name).await
+    }
+
     /// Queues another run of a submission, unless `request_id` already has.
     pub async fn rerun(
         &self,

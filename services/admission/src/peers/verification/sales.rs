@@ -48,6 +48,10 @@ impl Verification {
         Ok(Event::Reported)
     }
 
+    pub async fn scrub(&self) -> Result<(), PeerError> {
+        VERIFICATION.in_time(self.client.clone().scrub(pb::ScrubRequest {})).await.map(drop)
+    }
+
     /// News comes again and again until it is among those `done`.
     pub async fn revocations(&self, done: &[Revoked]) -> Result<Vec<Revoked>, PeerError> {
         let write = |(tenant, operation, run): &Revoked| pb::RevokedRun {
