@@ -7,9 +7,7 @@ use quittance_proto::{admission::v1::Seller as Listing, common::v1::Rail, paymen
 use tonic::Code;
 
 use super::{collector::Collector, get, metrics_address, observed};
-use crate::harness::{
-    Link, Node, Order, Plan, REPORT, Reply, Seller, Service, digest_of, eventually, refusal, until,
-};
+use crate::harness::{Link, Node, Order, Plan, REPORT, Reply, Seller, Service, digest_of, refusal, until};
 
 /// Each series, as Prometheus would read it.
 pub async fn scrape(node: &Node) -> BTreeMap<String, f64> {
@@ -103,18 +101,18 @@ async fn trouble_shows_as_queues_stuck_operations_and_refusals() {
     );
 
     market.proxy(Service::Payments).set(Link::Cut);
-    let stuck = eventually("all are stuck", async || {
-        Some(scrape(node).await)
-            .filter(|all| all.get("quittance_operations_stuck") == Some(&f64::from(begun)))
+    // A scrape may fall between the updates of two gauges.
+    until("all are open and stuck, and have an age", async || {
+        let all = scrape(node).await;
+        let by_state = |name: &'static str| {
+            all.iter().filter(move |(series, _)| series.starts_with(name)).map(|(_, it)| *it)
+        };
+        let oldest = by_state("quittance_operations_oldest_age_seconds").fold(0.0, f64::max);
+        all.get("quittance_operations_stuck") == Some(&f64::from(begun))
+            && by_state("quittance_operations_open").sum::<f64>() == f64::from(begun)
+            && (0.001..600.0).contains(&oldest)
     })
     .await;
-    let by_state = |name: &'static str| {
-        stuck.iter().filter(move |(series, _)| series.starts_with(name)).map(|(_, it)| *it)
-    };
-    assert_eq!(by_state("quittance_operations_open").sum::<f64>(), f64::from(begun));
-    assert!(
-        (0.001..600.0).contains(&by_state("quittance_operations_oldest_age_seconds").fold(0.0, f64::max))
-    );
 
     market.proxy(Service::Payments).set(Link::Up);
     until("the gauges are back at zero", async || {
