@@ -111,6 +111,10 @@ pub fn read(path: &Path) -> anyhow::Result<Chain> {
         token: String,
     }
 
+    // The usual error would quote it, and whoever has a token can spend it.
+    let is_token =
+        path.to_string_lossy().starts_with(quittance_formats::grant::LINK_PREFIX) && !path.exists();
+    anyhow::ensure!(!is_token, "that is a grant's token; save it in a file, and give the file's name");
     let text = input::read_text(path)?;
     let read = || {
         let token = if text.trim_start().starts_with('{') {

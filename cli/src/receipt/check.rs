@@ -14,8 +14,20 @@ use serde_json::value::RawValue;
 
 use crate::output::{Field, Record};
 
-/// What `call --json` may print that a receipt cannot vouch for. `streamed` is checked if there is an output.
-const UNSIGNED: [&str; 4] = ["output_deleted", "reference", "run_revoked", "streamed"];
+/// What may be printed with a receipt that it cannot vouch for. `streamed` is checked if there is an output.
+const UNSIGNED: [&str; 11] = [
+    "create_time",
+    "cursor",
+    "deliver_by",
+    "deliver_time",
+    "dispute_reads",
+    "history",
+    "output_deleted",
+    "reference",
+    "rejected_by",
+    "run_revoked",
+    "streamed",
+];
 const WHERE_TO_GET_ONE: &str = "give what `quittance operation receipt` or `quittance receipt export` prints";
 
 /// Returns what the receipt says. Nothing around a receipt is signed, so each member must agree with it, or
@@ -47,7 +59,7 @@ pub fn verify(document: &Canonical, keys: &KeySet) -> anyhow::Result<Record> {
     let unchecked = Vec::from_iter(UNSIGNED.into_iter().filter(|name| members.remove(*name).is_some()));
     for (name, claim) in &members {
         let fact = facts.get(name).with_context(|| {
-            format!("its `{name}` is not in its receipt; to check that alone, {WHERE_TO_GET_ONE}")
+            format!("its `{name}` cannot be checked against its receipt; to check the receipt alone, {WHERE_TO_GET_ONE}")
         })?;
         ensure!(serde_json::to_string(fact)? == claim.get(), "its `{name}` is not what its receipt says");
     }
@@ -95,16 +107,20 @@ fn describe(seal: &Seal, receipt: &Receipt) -> Record {
         .with("decision", decision)
         .with_text("guard", guard)
         .with_text("reason", reason)
+        .with("requested_by", call.requested_by.as_str())
         .with("payer", call.payer.as_str())
         .with("payee", call.payee.as_str())
         .with("seller", receipt.tool_server.as_str())
         .with("tool", receipt.tool_name.as_str())
+        .with("rail", call.rail.to_string())
         .with("price", call.price.units())
         .with("charged", money.cost_charged.units())
         .with_some("fee", call.fee.map(|fee| fee.amount.units()))
         .with("currency", money.currency.as_str())
         .with("settlement", call.settlement.to_string())
+        .with("arguments_sha256", receipt.action.parameters.arguments_sha256.to_string())
         .with("content_hash", receipt.content_hash.to_string())
+        .with_some("grant_id", receipt.capability_id.parse::<Digest>().ok().map(|grant| grant.to_string()))
         .with_some("run_id", call.run_id.map(|run| run.to_string()))
         .with_some("problem_revision_id", call.verification.map(|it| it.problem_revision_id.to_string()))
         .with_some("bounty_id", call.bounty.map(|bounty| bounty.bounty_id.to_string()))

@@ -61,6 +61,14 @@ async fn a_saved_call_verifies_only_as_it_was_made() {
         assert_eq!((&facts["output_verified"], &facts["unchecked"]), (&json!(true), &unchecked));
     }
     assert_eq!(verify(&whole["receipt"], &keys).await.succeeds().json()["charged"], 100);
+    let grant =
+        market.cli("grant issue acme report --payer alice --price 100 --expires-in 1h").await.succeeds();
+    fs::write(market.folder().join("grant.txt"), grant.stdout).unwrap();
+    let granted = market.cli("call acme report --json --grant grant.txt").await.succeeds().json();
+    for call in [&whole, &granted] {
+        let wait = format!("operation wait {} --json", call["operation_id"].as_str().unwrap());
+        verify(&market.cli(&wait).await.succeeds().json(), &keys).await.succeeds();
+    }
 
     for (pointer, cause) in [
         ("/output", "`output` is not the one"),
@@ -78,7 +86,10 @@ async fn a_saved_call_verifies_only_as_it_was_made() {
     };
     for name in ["fee", "run_id", "approved_by", "problem_revision_id", "bounty_id", "output_verified", "new"]
     {
-        assert_fails(verify(&with(&whole, name, json!(true)), &keys).await, &format!("`{name}` is not in"));
+        assert_fails(
+            verify(&with(&whole, name, json!(true)), &keys).await,
+            &format!("`{name}` cannot be checked"),
+        );
     }
     let refused = market.cli("call acme report --payer alice --price 5000 --json").await.exits(3).json();
     verify(&refused, &keys).await.succeeds();

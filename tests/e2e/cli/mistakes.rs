@@ -33,6 +33,7 @@ async fn mistakes_on_the_command_line_need_no_server() {
         ("call acme report --payer alice --price 1 --rail card", "reversible_hold, prepaid_final"),
         ("call acme report --payer alice --price 1 --args-file empty", "arguments are empty"),
         ("call acme report --payer alice --grant empty", "cannot be used with"),
+        ("call acme report --grant qg1.e30.00", "save it in a file"),
         ("call acme report --grant empty", "does not hold a grant"),
         ("bench --telemetry 7", "a number from 0 to 1"),
         ("operation list --limit 0", "--all"),

@@ -14,7 +14,7 @@ use crate::{
     keys::{self, KeySet, PublicKey, Sign, Signature, SignatureError},
 };
 
-const LINK_PREFIX: &str = "qg1.";
+pub const LINK_PREFIX: &str = "qg1.";
 const LINK_SEPARATOR: char = '~';
 const SIGNING_CONTEXT: &[u8] = b"quittance.grant.v1\0";
 

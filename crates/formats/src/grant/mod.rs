@@ -4,7 +4,7 @@ mod chain;
 mod narrowing;
 mod proof;
 
-pub use chain::{Chain, MAX_TOKEN_BYTES, SignedGrant, TokenError};
+pub use chain::{Chain, LINK_PREFIX, MAX_TOKEN_BYTES, SignedGrant, TokenError};
 pub use narrowing::Widening;
 pub use proof::{Call, Intent};
 use serde::{Deserialize, Serialize};
