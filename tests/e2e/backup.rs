@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::{
     audit::{assert_fails, mismatch},
     cli::shell_blocks,
-    harness::{Deployment, Market, Order, Plan, Service, in_checkout, run},
+    harness::{Deployment, Market, Node, Order, Plan, Service, in_checkout, run},
 };
 
 const STATEFUL: [Service; 3] = [Service::Admission, Service::Payments, Service::Verification];
@@ -69,11 +69,19 @@ async fn follow_the_manual(deployment: &Deployment, opening: &str) {
 
 #[tokio::test]
 async fn a_stopped_sqlite_folder_restores_and_newer_keys_stay() {
+    restore_sqlite(async |up| assert!(up.stop().await.success())).await;
+}
+
+#[tokio::test]
+async fn a_sqlite_snapshot_restores_with_the_commits_in_its_logs() {
+    restore_sqlite(async |up| up.kill()).await;
+}
+
+async fn restore_sqlite(halt: impl AsyncFnOnce(&Node)) {
     let market = Market::planned(Plan::default().on_sqlite()).await;
     let up = market.node(Service::Admission);
     let kept = market.buy(Order::new("kept")).await;
-    // This leaves commits in the `-wal` files, as a snapshot does.
-    up.kill();
+    halt(up).await;
     follow_the_manual(&market, "cp -a").await;
     up.restart().await;
     market.rotate_key().await;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryFutureExt};
+use futures::StreamExt;
 use quittance_runtime::db::DbError;
 
 use crate::{
@@ -72,15 +72,22 @@ async fn take_over(admission: &Arc<Admission>, key: &OperationKey) -> Result<(),
 }
 
 async fn enforce_retention(admission: &Admission) {
-    let retention = admission.settings.retention;
+    let (retention, mut verification_needs_scrub) = (admission.settings.retention, false);
     loop {
         tokio::time::sleep((retention / 4).clamp(Duration::from_millis(250), Duration::from_mins(1))).await;
-        if let Err(error) = admission.store.delete_expired(retention).await {
-            tracing::warn!(%error, "could not delete old arguments and outputs; trying again soon");
+        match admission.store.delete_expired(retention).await {
+            Ok(has_deleted) => verification_needs_scrub |= has_deleted,
+            Err(error) => {
+                tracing::warn!(%error, "could not delete old arguments and outputs; trying again soon")
+            }
         }
-        let in_verification = admission.peers.verification.scrub().map_err(anyhow::Error::from);
-        if let Err(error) = admission.store.scrub(in_verification).await {
-            tracing::warn!(%error, "could not scrub deleted arguments and outputs; trying again soon");
+        if verification_needs_scrub {
+            match admission.peers.verification.scrub().await {
+                Ok(()) => verification_needs_scrub = false,
+                Err(error) => {
+                    tracing::warn!(%error, "could not scrub the copies of old outputs; trying again soon")
+                }
+            }
         }
         if let Err(error) = admission.store.delete_retired_credentials().await {
             tracing::warn!(%error, "could not delete sellers' old credentials; trying again soon");

@@ -93,17 +93,38 @@ async fn erasure_deletes_one_payers_arguments_and_outputs_at_once() {
     market.cli("audit").await.succeeds();
 }
 
-#[tokio::test]
-async fn on_sqlite_an_erasure_reaches_the_copy_that_a_verifier_examined() {
-    let market = echoing_market(Plan::default().on_sqlite()).await;
+/// A market in which a verifier has examined an output that holds `alices-secret`.
+async fn after_a_verified_call(plan: Plan) -> Market {
+    let market = echoing_market(plan.on_sqlite()).await;
     let revision = market.publish(&Folder::puppet("judge")).await;
     // The verifier aborts on an array, and so prints none of it.
-    let output = r#"["alices-secret"]"#;
-    market.buy(Order::new("r1").arguments(output).verified_by(&revision)).await;
-    let log = fs::read(market.data().join("verification.sqlite-wal")).unwrap();
-    assert!(String::from_utf8_lossy(&log).contains("alices-secret"));
+    let purchase =
+        market.buy(Order::new("r1").arguments(r#"["alices-secret"]"#).verified_by(&revision)).await;
+    assert_eq!(purchase.ending().guard, "verification_error");
+    market
+}
 
-    market.cli("erase --payer alice").await.succeeds();
+#[tokio::test]
+async fn on_sqlite_retention_reaches_the_copy_that_a_verifier_examined() {
+    let market = after_a_verified_call(Plan::default().setting("retention = \"1s\"")).await;
+    until("its bytes are gone", async || !is_stored(&market, "alices-secret").await).await;
+}
+
+#[tokio::test]
+async fn on_sqlite_an_erasure_succeeds_only_once_the_verifiers_copy_is_gone() {
+    let market = after_a_verified_call(Plan::default().apart()).await;
+    let erase = async || {
+        market
+            .admission()
+            .erase_payer(ErasePayerRequest { payer: "alice".into(), ..Default::default() })
+            .await
+    };
+
+    market.node(Service::Verification).kill();
+    refusal(erase().await, Code::Unavailable);
+    assert!(is_stored(&market, "alices-secret").await);
+    market.node(Service::Verification).restart().await;
+    until("it succeeds", async || erase().await.is_ok()).await;
     assert!(!is_stored(&market, "alices-secret").await);
 }
 

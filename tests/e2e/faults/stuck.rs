@@ -117,8 +117,12 @@ async fn a_damaged_operation_is_set_aside_and_the_others_recover() {
 async fn a_damaged_receipt_is_an_error_for_its_own_operation_alone() {
     let market = Market::open().await;
     let (damaged, sound) = (market.buy(Order::new("damaged")).await, market.buy(Order::new("sound")).await);
-    let damage = format!("UPDATE receipts SET packed = $1 WHERE operation_id = '{}'", damaged.id());
-    assert_eq!(market.sql(Service::Admission).await.execute_with(&damage, b"rot").await, 1);
+    let (mut sql, its_row) =
+        (market.sql(Service::Admission).await, format!("WHERE operation_id = '{}'", damaged.id()));
+    let mut packed = sql.column::<Vec<u8>>(&format!("SELECT packed FROM receipts {its_row}")).await.remove(0);
+    assert!(packed.len() * 2 < damaged.ending().receipt.len(), "{}", packed.len());
+    packed[200] ^= 1;
+    assert_eq!(sql.execute_with(&format!("UPDATE receipts SET packed = $1 {its_row}"), &packed).await, 1);
 
     refusal(market.invoke(Order::new("damaged")).await, Code::Internal);
     assert_eq!(market.buy(Order::new("sound")).await, sound);

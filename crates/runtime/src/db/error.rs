@@ -39,7 +39,9 @@ impl From<sqlx::Error> for DbError {
         match error.code().unwrap_or_default().as_bytes() {
             b"23505" | b"40001" | b"40P01" => Self::Conflict(cause),
             b"53100" => Self::Full(cause),
-            [b'2', b'1'..=b'3', ..] | [b'4', b'2', ..] | [b'P', b'0', ..] => Self::Rejected(cause),
+            [b'2', b'1'..=b'3', ..] | [b'4', b'2', ..] | [b'P', b'0', ..] | b"XX001" | b"XX002" => {
+                Self::Rejected(cause)
+            }
             _ => Self::Unavailable(cause),
         }
     }

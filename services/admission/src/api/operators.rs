@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::TryFutureExt;
 use quittance_proto::admission::v1::{
     self as pb, ErasePayerRequest, ErasePayerResponse, GetStatusRequest, GetStatusResponse, PauseRequest,
     PauseResponse, ResolveOperationRequest, ResolveOperationResponse, ResumeRequest, ResumeResponse,
@@ -93,7 +92,7 @@ pub async fn erase(
         answer.open_operations += count(erasure.open);
         answer.next_page_token = erasure.next_page_token;
         if answer.next_page_token.is_empty() {
-            admission.store.scrub(admission.peers.verification.scrub().map_err(Error::from)).await?;
+            admission.peers.verification.scrub().await?;
             return Ok(answer);
         }
         if is_paged {

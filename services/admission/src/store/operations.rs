@@ -16,6 +16,9 @@ use super::{
 };
 use crate::domain::{Audience, Operation, OperationKey, RequestKey};
 
+/// With its wait in the queue.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+
 #[derive(Serialize)]
 pub struct Filter {
     pub tenant: Tenant,
@@ -51,7 +54,8 @@ impl Filter {
 
 impl Store {
     pub async fn operation(&self, key: &OperationKey) -> Result<Option<Stored>, DbError> {
-        self.reader.submit(key.clone()).await
+        let read = tokio::time::timeout(READ_TIMEOUT, self.reader.submit(key.clone())).await;
+        read.map_err(|_| DbError::Unavailable("a read timed out".into()))?
     }
 
     pub async fn has_request(&self, key: &RequestKey) -> Result<bool, DbError> {

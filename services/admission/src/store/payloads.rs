@@ -35,8 +35,8 @@ impl Store {
         Ok(self.database.fetch_optional(query.bind(id).bind(kind as i64)).await?.map(|(content,)| content))
     }
 
-    /// Deletes the payloads of operations that ended more than `retention` ago.
-    pub async fn delete_expired(&self, retention: Duration) -> Result<(), DbError> {
+    /// Deletes the payloads of operations that ended more than `retention` ago. Returns whether there may have been any.
+    pub async fn delete_expired(&self, retention: Duration) -> Result<bool, DbError> {
         let cutoff = quittance_runtime::now() - retention;
         loop {
             // An operation begins before it ends, so the bound on its id keeps the scan to old rows.
@@ -49,7 +49,7 @@ impl Store {
             let query = query.bind(OperationId::first_at(cutoff)).bind(cutoff).bind(ROWS_PER_ROUND);
             let expired: Vec<Weight> = self.database.fetch(query.scan()).await?;
             if expired.is_empty() {
-                return Ok(());
+                return self.scrub().await;
             }
             self.delete_payloads(&expired).await?;
         }
@@ -75,6 +75,9 @@ impl Store {
         let ended = rows.iter().filter_map(|(id, ended_at, bytes)| Some((*id, ended_at.and(*bytes)?)));
         let ended: Vec<Weight> = ended.collect();
         self.delete_payloads(&ended).await?;
+        if next_page_token.is_empty() {
+            self.scrub().await?;
+        }
         let open = rows.iter().filter(|(_, ended_at, _)| ended_at.is_none()).count();
         Ok(Erasure { erased: ended.len(), open, next_page_token })
     }
@@ -96,18 +99,15 @@ impl Store {
         Ok(())
     }
 
-    /// Removes what is left on disk of deleted payloads. `elsewhere` does so for their copies in other services.
-    pub async fn scrub<E: From<DbError>>(
-        &self,
-        elsewhere: impl Future<Output = Result<(), E>>,
-    ) -> Result<(), E> {
+    /// Returns whether there were deletions to scrub.
+    async fn scrub(&self) -> Result<bool, DbError> {
         let mut scrubbed = self.scrubbed.lock().await;
         let deletions = Some(self.deletions.load(SeqCst));
-        if *scrubbed != deletions {
+        let is_due = *scrubbed != deletions;
+        if is_due {
             self.database.scrub_if_cheap(PAYLOADS.name).await?;
-            elsewhere.await?;
             *scrubbed = deletions;
         }
-        Ok(())
+        Ok(is_due)
     }
 }

@@ -66,7 +66,7 @@ impl Work for Reads {
         match self.read(&keys).await {
             Ok(answers) => answers,
             // One damaged page may be to blame, so each gets its own chance.
-            Err(DbError::Rejected(_)) => {
+            Err(DbError::Rejected(_)) if keys.len() > 1 => {
                 join_all(keys.chunks(1).map(async |key| self.read(key).await?.pop().unwrap_or(Ok(None))))
                     .await
             }

@@ -5,7 +5,7 @@ use std::{cell::RefCell, sync::LazyLock};
 use quittance_formats::{OperationId, json::Canonical};
 use quittance_runtime::db::{DbError, Table, Transaction};
 use zstd::zstd_safe::{
-    CCtx, CDict, DCtx, DDict, ErrorCode, compress_bound, get_error_name, get_frame_content_size,
+    CCtx, CDict, CParameter, DCtx, DDict, ErrorCode, compress_bound, get_error_name, get_frame_content_size,
 };
 
 const RECEIPTS: Table = Table { name: "receipts", key: &["operation_id"], fixed: &["packed"], mutable: &[] };
@@ -51,9 +51,13 @@ pub(super) async fn insert(
 
 fn pack(receipt: &Canonical) -> Result<Vec<u8>, DbError> {
     let mut packed = Vec::with_capacity(compress_bound(receipt.size()));
-    PACKER
-        .with_borrow_mut(|it| it.compress_using_cdict(&mut packed, receipt.as_bytes(), &PACKING))
-        .map_err(bad)?;
+    let compress = |packer: &mut CCtx| {
+        // Without it, a damaged row could unpack to another text.
+        packer.set_parameter(CParameter::ChecksumFlag(true))?;
+        packer.ref_cdict(&PACKING)?;
+        packer.compress2(&mut packed, receipt.as_bytes())
+    };
+    PACKER.with_borrow_mut(compress).map_err(bad)?;
     Ok(packed)
 }
 

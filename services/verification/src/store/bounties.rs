@@ -22,7 +22,8 @@ pub(super) const ENTRIES: Table = Table {
     mutable: &[],
 };
 
-/// Spares reading the many entries that were refuted.
+/// Spares reading the many entries that were refuted. `OFFSET` makes PostgreSQL probe for each entry, where it
+/// might scan the runs.
 const CONTENDERS: &str = "(SELECT * FROM entries WHERE EXISTS (
     SELECT 1 FROM runs WHERE runs.tenant = entries.tenant AND runs.submission_id = entries.submission_id
         AND revocation IS NULL AND (status < 2 OR result = 'verified') LIMIT 1 OFFSET 0)) AS contenders";
